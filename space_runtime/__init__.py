@@ -1,0 +1,1 @@
+"""Everything that runs without Django: wire protocol, store, guest and node."""

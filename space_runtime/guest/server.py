@@ -1,0 +1,173 @@
+"""Which code serves which op, and the ops that concern the sandbox as a whole."""
+
+import asyncio
+import errno
+import itertools
+import os
+import signal
+import time
+from functools import partial
+
+from space_runtime.guest import procfs, sudo_server
+from space_runtime.guest.account import Account, find_user_id
+from space_runtime.guest.children import Children, send_signal
+from space_runtime.guest.commands import Commands
+from space_runtime.guest.files import Files
+from space_runtime.guest.journal import Journal
+from space_runtime.guest.terminals import Terminals
+from space_runtime.wire import GUEST_PROTOCOL, Handler, Message, Stream, WireError
+
+_ERROR_CODES = {
+    errno.ENOENT: "not_found",
+    errno.EEXIST: "exists",
+    errno.ENOTEMPTY: "exists",
+    errno.EISDIR: "is_a_folder",
+    errno.ENOTDIR: "not_a_folder",
+    errno.EACCES: "forbidden",
+    errno.EPERM: "forbidden",
+    errno.EROFS: "forbidden",
+    errno.ENOSPC: "disk_limit",
+    errno.EDQUOT: "disk_limit",
+}
+# Below this share of a core, processes that no command or terminal is waiting for count as idle.
+_WORKING_SHARE = 0.02
+_TICKS_PER_SECOND = 100
+_MAX_LISTED = 1000
+
+
+class Server:
+    def __init__(self) -> None:
+        self._account = Account()
+        self._children = Children(self._account)
+        self._journal = Journal()
+        self._commands = commands = Commands(self._account, self._children, self._journal)
+        self._terminals = terminals = Terminals(self._account, self._children, self._journal)
+        self._files = files = Files(self._account)
+        self._last_look: tuple[float, dict[int, int], int, int] = (time.monotonic(), {}, 0, 0)
+        self._ops: dict[str, Handler] = {
+            "hello": self._hello,
+            "status": self._status,
+            "journal.follow": self._journal.follow,
+            "process.list": self._processes,
+            "process.blockers": self._blockers,
+            "process.kill_largest": self._kill_largest,
+            "command.start": commands.start,
+            "command.follow": commands.follow,
+            "command.input": commands.input,
+            "command.stop": commands.stop,
+            "command.list": commands.list,
+            "terminal.attach": terminals.attach,
+            "terminal.list": terminals.list,
+            "terminal.close": terminals.close,
+            "terminal.export": terminals.export,
+            "terminal.seed": terminals.seed,
+            "file.stat": files.stat,
+            "file.list": files.list,
+            "file.read": files.read,
+            "file.write": files.write,
+            "file.mkdir": files.mkdir,
+            "file.move": files.move,
+            "file.delete": files.delete,
+            "archive.read": partial(self._archive, "read"),
+            "archive.write": partial(self._archive, "write"),
+        }
+
+    def start(self) -> None:
+        self._children.start_reaping()
+        sudo_server.listen(self._children)
+
+    async def handle(self, stream: Stream) -> Message | None:
+        if not (serve := self._ops.get(stream.op)):
+            raise WireError("unknown_op", f"This session's guest is too old to know {stream.op}.")
+        try:
+            return await serve(stream)
+        except WireError:
+            raise
+        except OSError as error:
+            where = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+            code = _ERROR_CODES.get(error.errno or 0, "invalid")
+            reason = "The session's disk is full" if code == "disk_limit" else error.strerror or error
+            raise WireError(code, f"{where}{reason}.") from None
+        except UnicodeError:
+            raise WireError("invalid", "Some text in the request is not valid Unicode.") from None
+        except Exception as error:
+            # The guest has no log of its own.
+            raise WireError("internal", f"{stream.op} failed with {type(error).__name__}.") from None
+
+    async def _archive(self, direction: str, stream: Stream) -> Message | None:
+        # Imported late: its libraries would slow the start of every sandbox.
+        from space_runtime.guest import archives
+
+        return await (archives.read if direction == "read" else archives.write)(self._files, stream)
+
+    async def _hello(self, stream: Stream) -> Message:
+        account, args = self._account, stream.args
+        forked = account.session not in ("", args["session"])
+        if not account.session:
+            account.uid = 0 if args["single_id"] else find_user_id()
+        account.session = args["session"]
+        account.max_processes = args["max_processes"]
+        # Only the first hello after a start or a restore has this.
+        if "env" in args:
+            account.env = args["env"]
+            self._journal.forget()
+        if forked:
+            # The base template's Python takes this signal as its cue to reseed `random`; others ignore it.
+            for pid in procfs.pids():
+                if os.path.basename(procfs.link(pid, "exe")).startswith("python"):
+                    send_signal(pid, signal.SIGURG)
+        return {"protocol": GUEST_PROTOCOL}
+
+    async def _status(self, stream: Stream) -> Message:
+        processes = procfs.table()
+        then, ticks_then, inputs_then, shown_then = self._last_look
+        now, ticks = time.monotonic(), {process.pid: process.cpu_ticks for process in processes}
+        self._last_look = now, ticks, self._terminals.inputs, self._journal.terminal_changes
+        # A child's time moves to its parent when it ends, so only the sum means anything.
+        spent = max(sum(ticks.values()) - sum(ticks_then.values()), 0)
+        return {
+            "busy": self._commands.any_running
+            or self._terminals.any_job(processes)
+            or self._terminals.inputs != inputs_then
+            or not ticks.keys() <= ticks_then.keys()
+            or spent > max(1, _WORKING_SHARE * _TICKS_PER_SECOND * (now - then)),
+            "ran": ticks != ticks_then or self._last_look[2:] != (inputs_then, shown_then),
+            "cpu_ms": spent * 1000 // _TICKS_PER_SECOND,
+            "processes": sum(process.threads for process in processes),
+            "commands_finished": self._commands.finished_count,
+        }
+
+    async def _processes(self, stream: Stream) -> None:
+        names = {0: "root", self._account.uid: "user"}
+        for process in itertools.islice((p for p in procfs.table() if not p.ended), _MAX_LISTED):
+            owner = procfs.owner(process.pid)
+            await stream.send(
+                {
+                    "pid": process.pid,
+                    "parent": process.parent,
+                    "name": process.name,
+                    "command": procfs.command_line(process.pid),
+                    "user": names.get(owner, str(owner)),
+                    "memory_bytes": process.resident_pages * os.sysconf("SC_PAGE_SIZE"),
+                    "cpu_ms": process.cpu_ticks * 1000 // _TICKS_PER_SECOND,
+                }
+            )
+
+    async def _blockers(self, stream: Stream) -> Message:
+        found = itertools.islice(procfs.deleted_but_held(), 5)
+        return {"blockers": [{"pid": p.pid, "process": p.name, "path": path} for p, path in found]}
+
+    async def _kill_largest(self, stream: Stream) -> Message:
+        """End whatever holds the most memory, or is writing the most."""
+        processes = [process for process in procfs.table() if not process.ended]
+        if stream.args["by"] == "memory":
+            weights = {process: process.resident_pages for process in processes}
+        else:
+            before = {process: procfs.bytes_written(process.pid) for process in processes}
+            await asyncio.sleep(0.1)
+            weights = {p: procfs.bytes_written(p.pid) - written for p, written in before.items()}
+        largest = max(weights, key=weights.__getitem__, default=None)
+        if largest is None or weights[largest] <= 0:
+            return {"process": None}
+        send_signal(largest.pid, signal.SIGKILL)
+        return {"process": largest.name}

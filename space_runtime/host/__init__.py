@@ -1,0 +1,1 @@
+"""What this machine lets the current user do: ids, namespaces and system call filters."""

@@ -1,0 +1,206 @@
+"""Takes the portal's orders, and runs those for one session one at a time."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from space_runtime.layer import remove_tree
+from space_runtime.node import health
+from space_runtime.node.backends.base import BackendError
+from space_runtime.node.limits import Limits
+from space_runtime.node.machine import printable
+from space_runtime.node.record import Record
+from space_runtime.node.session import Session
+from space_runtime.node.site import Site
+from space_runtime.store import StoreError, Vault
+from space_runtime.wire import Message, Stream, WireError
+
+log = logging.getLogger(__name__)
+
+_SESSION_NAME = re.compile(r"[0-9A-Za-z][0-9A-Za-z_-]{0,63}")
+
+
+class Agent:
+    def __init__(self, site: Site, folder: Path, changed: Callable[[str], None] = lambda _: None) -> None:
+        self._site = site
+        self._folder = folder
+        self._changed = changed
+        self._sessions: dict[str, Session] = {}
+        self._unrecovered = {path.name for path in folder.glob("*")}
+        self._complained_of: set[str] = set()
+        # None until this node is in its namespaces, which it may never get to.
+        self._same_namespaces: bool | None = None
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._under_way: set[asyncio.Task[Message]] = set()
+        self._orders: dict[str, Callable[[Message], Awaitable[Message]]] = {
+            "session.start": self._start,
+            "session.snapshot": self._snapshot,
+            "session.pause": self._pause,
+            "session.files": self._files,
+            "session.journal": self._journal,
+            "session.release": self._release,
+        }
+
+    @property
+    def holds_sandboxes(self) -> bool:
+        return bool(self._unrecovered) or any(session.record.sandbox for session in self._sessions.values())
+
+    async def handle(self, stream: Stream) -> Message | None:
+        if (name := stream.args.get("session")) in self._unrecovered:
+            async with self._lock(name):
+                await self._require_recovered(name)
+        if stream.op == "node.sessions":
+            for session in [*self._sessions.values()]:
+                if name in (None, session.name):
+                    await stream.send(session.status())
+        elif stream.op == "node.health":
+            sandboxes = sum(session.record.sandbox is not None for session in self._sessions.values())
+            return health.measure(self._folder.parent, sandboxes)
+        elif stream.op == "session.guest":
+            if not (held := self._sessions.get(stream.args["session"])):
+                raise WireError("not_running", "The session is not running.")
+            await held.serve_guest(stream)
+        else:
+            return await self.order(stream.op, stream.args)
+        return None
+
+    async def order(self, op: str, args: Message) -> Message:
+        """An order runs to its end even when whoever gave it is gone."""
+        if op not in self._orders:
+            raise WireError("unknown_op", f"This node does not know {op}.")
+        if not _SESSION_NAME.fullmatch(args["session"]):
+            raise WireError("invalid", "That is not a session id.")
+        self._under_way.add(task := asyncio.create_task(self._carry_out(op, args)))
+        task.add_done_callback(self._forget)
+        return await asyncio.shield(task)
+
+    async def recover(self, *, same_namespaces: bool) -> None:
+        """Take over what an earlier node left, and clear away what it had not finished making or removing."""
+
+        async def recover_one(name: str) -> None:
+            async with self._lock(name):
+                with suppress(WireError):
+                    await self._require_recovered(name)
+
+        self._same_namespaces = same_namespaces
+        await asyncio.gather(*map(recover_one, [*self._unrecovered]))
+
+    async def _require_recovered(self, name: str) -> None:
+        """With its lock. If we denied holding it, the portal would give up the files in its folder."""
+        if name in self._unrecovered and self._same_namespaces is not None:
+            try:
+                if record := Record.load(self._folder / name):
+                    session = self._hold(name, record)
+                    await session.recover(same_namespaces=self._same_namespaces)
+                    if not record.owns_files:
+                        await self._let_go(session)
+                else:
+                    await asyncio.to_thread(remove_tree, self._folder / name)
+                self._unrecovered.remove(name)
+                self._complained_of.discard(name)
+            except Exception as error:
+                self._sessions.pop(name, None)
+                if name not in self._complained_of:
+                    self._complained_of.add(name)
+                    log.error("Session %s could not be recovered, and is left as it is: %r", name, error)
+        if name in self._unrecovered:
+            raise WireError(
+                "node_away", "The node can't open this session's files just now. Its log says why."
+            )
+
+    async def release_all(self) -> None:
+        for name, session in [*self._sessions.items()]:
+            await self.order("session.release", {"session": name, "epoch": session.record.epoch})
+
+    async def stand_by(self) -> None:
+        if self._under_way:
+            await asyncio.wait(self._under_way)
+        await asyncio.gather(
+            *(session.stand_by() for session in self._sessions.values()), return_exceptions=True
+        )
+
+    async def _carry_out(self, op: str, args: Message) -> Message:
+        async with self._lock(args["session"]):
+            held = self._sessions.get(args["session"])
+            if held and args["epoch"] < held.record.epoch:
+                raise WireError("stale_epoch", "The session has been started anew since that order.")
+            try:
+                return await self._orders[op](args)
+            except StoreError as error:
+                raise WireError("store_error", str(error)) from None
+            except (BackendError, OSError) as error:
+                log.warning("%s of %s failed: %s", op, args["session"], printable(error))
+                raise _failure(op, error) from None
+
+    async def _start(self, args: Message) -> Message:
+        spec = args["spec"]
+        session = self._sessions.get(args["session"]) or self._hold(
+            args["session"],
+            Record(args["epoch"], spec["backend"], spec["template"], Limits.from_spec(spec["limits"])),
+        )
+        try:
+            await session.start(args["epoch"], spec, await self._vault(args), args.get("manifest"))
+        finally:
+            if not session.record.owns_files:
+                await self._let_go(session)
+        return {"processes_lost": session.record.processes_lost}
+
+    async def _snapshot(self, args: Message) -> Message:
+        return await self._held(args).snapshot(await self._vault(args), args)
+
+    async def _pause(self, args: Message) -> Message:
+        return await self._held(args).pause(await self._vault(args), args)
+
+    async def _files(self, args: Message) -> Message:
+        return {"tree": await self._held(args).files(await self._vault(args), args)}
+
+    async def _journal(self, args: Message) -> Message:
+        return await self._held(args).journal(await self._vault(args), args)
+
+    async def _release(self, args: Message) -> Message:
+        if session := self._sessions.get(args["session"]):
+            await self._let_go(session)
+        return {}
+
+    async def _vault(self, args: Message) -> Vault:
+        name, key = args["vault"]["name"], bytes.fromhex(args["vault"]["key"])
+        return await asyncio.to_thread(self._site.store.vault, name, key)
+
+    def _held(self, args: Message) -> Session:
+        session = self._sessions.get(args["session"])
+        # What is held under an older epoch is not what the portal means, and must not be saved as it.
+        if not session or session.record.epoch != args["epoch"]:
+            raise WireError("unknown_session", "This node does not hold that session.")
+        return session
+
+    def _hold(self, name: str, record: Record) -> Session:
+        changed = partial(self._changed, name)
+        self._sessions[name] = Session(
+            name, self._site, self._folder / name, record, self._lock(name), changed
+        )
+        return self._sessions[name]
+
+    async def _let_go(self, session: Session) -> None:
+        await session.release()
+        del self._sessions[session.name]
+
+    def _lock(self, name: str) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())
+
+    def _forget(self, task: asyncio.Task[Message]) -> None:
+        self._under_way.discard(task)
+        if not task.cancelled():
+            task.exception()
+
+
+def _failure(op: str, error: Exception) -> WireError:
+    # An OSError's own text would show tenants the node's paths.
+    cause = printable(getattr(error, "strerror", None) or error)
+    if op == "session.start":
+        return WireError("start_failed", f"The sandbox did not start. {cause}")
+    return WireError("store_error" if isinstance(error, OSError) else "unresponsive", cause)

@@ -1,0 +1,1 @@
+"""Ways to isolate a sandbox. `base` has the contract that they share."""

@@ -1,0 +1,49 @@
+"""The guest program as a public tree, which snapshots refer to for as long as they exist."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from space_runtime.layer import capture_folder
+from space_runtime.setup.interpreter import interpreter_command
+from space_runtime.store import Vault
+
+GUEST_PLACE = "/.space/guest"
+INTERPRETER_PLACE = "/.space/python"
+GUEST_COMMAND = [*interpreter_command(INTERPRETER_PLACE), GUEST_PLACE]
+
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = ("__init__.py", "wire/*.py", "guest/*.py", "guest/bashrc")
+_MAIN = "from space_runtime.guest.main import main\n\nmain()\n"
+_SUDO = f"""import sys
+sys.path.insert(0, {GUEST_PLACE!r})
+from space_runtime.guest.sudo import main
+sys.exit(main())"""
+# The same sources then always give the same address.
+_FIXED_TIME = 1_700_000_000
+
+
+def publish(vault: Vault, interpreter: Path) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch, "guest")
+        for source in (path for pattern in _SOURCES for path in _PACKAGE.glob(pattern)):
+            copy = root / source.relative_to(_PACKAGE.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+        (root / "__main__.py").write_text(_MAIN)
+        sudo = root / "bin" / "sudo"
+        sudo.parent.mkdir()
+        command = shlex.join([*interpreter_command(INTERPRETER_PLACE), "-c", _SUDO])
+        sudo.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        compile_all = ["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", "-d", GUEST_PLACE]
+        subprocess.run([*interpreter_command(str(interpreter)), *compile_all, root], check=True, env={})
+        for path in [root, *root.rglob("*")]:
+            path.chmod(0o755 if path.is_dir() or path == sudo else 0o644)
+            os.utime(path, (_FIXED_TIME, _FIXED_TIME))
+        with vault.writer() as writer:
+            address = capture_folder(writer, root)
+            writer.commit()
+    return address

@@ -1,0 +1,144 @@
+"""Taking a snapshot: files and memory from one instant, with the sandbox stalled as briefly as can be."""
+
+import asyncio
+import shutil
+import time
+from pathlib import Path
+
+from space_runtime.layer import InUse
+from space_runtime.node.activity import Activity
+from space_runtime.node.backends.base import BackendError
+from space_runtime.node.machine import Machine
+from space_runtime.node.record import Record
+from space_runtime.node.views import Views
+from space_runtime.node.watch import HOST_RESERVE
+from space_runtime.node.workspace import Workspace
+from space_runtime.store import Manifest, MemoryImage, Vault, Writer
+from space_runtime.wire import Message
+
+
+class Saving:
+    """One snapshot in the making. Use it as a context manager: `take_in`, `capture`, then `finish`."""
+
+    def __init__(
+        self, vault: Vault, workspace: Workspace, machine: Machine | None, activity: Activity, keep_free: int
+    ) -> None:
+        self._vault = vault
+        self._keep_free = keep_free
+        self._workspace = workspace
+        self._machine = machine
+        self._image = workspace.folder / "image"
+        self._activity = activity
+        self._mark = activity.mark()
+        self._authors: list[str] = []
+        self._wanted_memory = False
+        self._writer: Writer
+        self._tree = ""
+        self._has_memory = False
+        self._memory_error: str | None = None
+        self._stall_seconds = 0.0
+
+    async def __aenter__(self) -> "Saving":
+        self._writer = await asyncio.to_thread(
+            lambda: self._vault.writer(keep_free=self._keep_free).__enter__()
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self._writer.__exit__, None, None, None)
+        await asyncio.to_thread(shutil.rmtree, self._image, ignore_errors=True)
+
+    async def take_in(self, *, exhaustive: bool = False) -> str:
+        """Store what has changed so far. Exact only while nothing runs."""
+        self._mark = self._activity.mark()
+        self._tree = self._activity.stored_tree = await asyncio.to_thread(
+            self._workspace.layer.capture,
+            self._writer,
+            self._machine.files_in_use if self._machine else InUse,
+            exhaustive=exhaustive,
+        )
+        self._authors = self._activity.journal.authors()
+        return self._tree
+
+    async def capture(self, *, memory: bool, stay_frozen: bool) -> None:
+        self._wanted_memory = memory
+        if not (machine := self._machine):
+            return
+        began = time.monotonic()
+        thaw = True
+        try:
+            await machine.freeze()
+            if memory and machine.backend.saves_memory:
+                await self._save_memory(machine)
+            # After a pause the layer is removed, so nothing may be missed; and nobody waits for a thaw.
+            await self.take_in(exhaustive=stay_frozen)
+            thaw = not stay_frozen
+        finally:
+            if thaw:
+                await machine.thaw()
+            self._stall_seconds = time.monotonic() - began
+
+    async def finish(self, record: Record, views: Views, order: Message) -> Message:
+        """Compress, encrypt and write. The snapshot is durable when this returns."""
+        activity = self._activity
+        saved = {
+            "manifest": None,
+            "tree": self._tree,
+            "has_memory": self._has_memory,
+            "memory_error": self._memory_error,
+            "stall_ms": round(self._stall_seconds * 1000),
+            "authors": self._authors,
+        }
+        if not self.is_needless(order):
+            saved["manifest"] = await asyncio.to_thread(self._write, record, views)
+        saved |= await self.commit(order)
+        activity.saved(self._mark, memory=self._wanted_memory)
+        return saved
+
+    def is_needless(self, order: Message) -> bool:
+        return not self._has_memory and self._tree == order.get("unless_tree")
+
+    async def commit(self, order: Message) -> Message:
+        """Adds the journal, if the order asks for it."""
+        journal = None
+        if (wish := order.get("journal")) is not None and (store := self._activity.journal.seal(wish)):
+            journal = await asyncio.to_thread(store, self._writer)
+        return {"journal": journal, "stored_bytes": await asyncio.to_thread(self._writer.commit)}
+
+    async def _save_memory(self, machine: Machine) -> None:
+        shutil.rmtree(self._image, ignore_errors=True)
+        try:
+            # Once as an image, and at worst once more in the store.
+            needed = 2 * machine.backend.memory_bytes(machine.sandbox) + max(
+                self._keep_free, HOST_RESERVE // 2
+            )
+            if shutil.disk_usage(self._workspace.folder).free < needed:
+                raise BackendError("The node's disk has too little room for it.")
+            self._image.mkdir()
+            await machine.backend.save_memory(machine.sandbox, self._image)
+            self._has_memory = True
+        except (BackendError, OSError) as error:
+            shutil.rmtree(self._image, ignore_errors=True)
+            await machine.thaw()
+            self._memory_error = await machine.explain_failed_save(error)
+            await machine.freeze()
+
+    def _write(self, record: Record, views: Views) -> str:
+        memory = None
+        if self._has_memory and self._machine:
+            memory = MemoryImage(
+                files={path.name: self._put(path) for path in sorted(self._image.iterdir())},
+                backend=self._machine.backend.name,
+                runtime=self._machine.backend.runtime(),
+                interpreter=record.interpreter,
+                guest=record.guest,
+            )
+        screens, processes = (
+            data and self._writer.put_bytes(data) for data in (views.screens, views.processes)
+        )
+        manifest = Manifest(self._tree, record.template, memory, screens or None, processes or None)
+        return self._writer.put_manifest(manifest)
+
+    def _put(self, path: Path) -> str:
+        with path.open("rb") as file:
+            return self._writer.put_file(file.fileno())

@@ -1,0 +1,304 @@
+"""A session that this node holds, and the portal's orders for it. Callers hold `lock` for each order."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from space_runtime.layer import remove_tree
+from space_runtime.node import processes, views
+from space_runtime.node.activity import Activity
+from space_runtime.node.backends.base import BackendError
+from space_runtime.node.booting import Booting
+from space_runtime.node.guest_calls import GuestCalls
+from space_runtime.node.limits import Limits
+from space_runtime.node.machine import Machine, printable
+from space_runtime.node.record import Record, State
+from space_runtime.node.saving import Saving
+from space_runtime.node.site import BACKENDS, Site
+from space_runtime.node.watch import HOST_RESERVE, NO_USAGE, Notices, Watch
+from space_runtime.node.workspace import Workspace
+from space_runtime.store import Manifest, Vault
+from space_runtime.wire import Message, Stream, WireError
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(
+        self,
+        name: str,
+        site: Site,
+        folder: Path,
+        record: Record,
+        lock: asyncio.Lock,
+        changed: Callable[[], None],
+    ) -> None:
+        self.name = name
+        self.record = record
+        self._site = site
+        self._workspace = Workspace(folder)
+        self._lock = lock
+        self._changed = changed
+        self._notices = Notices(changed)
+        self._machine: Machine | None = None
+        self._watch: Watch | None = None
+        self._watching: asyncio.Task[None] | None = None
+        self._mourner: asyncio.Task[None] | None = None
+        self._views = views.Views()
+        self._activity = Activity(lambda: self._workspace.layer.is_touched(), changed)
+        self._calls = GuestCalls(self._activity.journal)
+
+    def status(self) -> Message:
+        record, watch = self.record, self._watch
+        running = record.state == "running"
+        return {
+            "session": self.name,
+            "epoch": record.epoch,
+            "state": record.state,
+            "reason": record.reason,
+            "idle_seconds": self._idle_seconds() if running else 0,
+            "running_seconds": max(time.time() - record.running_since, 0) if running else 0,
+            "commands_finished": watch.commands_finished if watch else 0,
+            "usage": watch.usage if watch else NO_USAGE,
+            "unsaved": self._activity.status(),
+            "notices": list(self._notices.recent),
+        }
+
+    async def start(self, epoch: int, spec: Message, vault: Vault, address: str | None) -> None:
+        record = self.record
+        if epoch == record.epoch and self._machine and self._machine.sandbox.alive:
+            if record.state == "frozen":
+                record.processes_lost = None
+                await self._thaw(self._machine)
+            return
+        if spec["backend"] not in self._site.backends:
+            raise WireError("start_failed", f"This node can't run the {spec['backend']} backend.")
+        manifest = await asyncio.to_thread(vault.read_manifest, address) if address else None
+        await self._end_sandbox(WireError("interrupted", "The session was rewound."))
+        if epoch == record.epoch and record.owns_files:
+            record.processes_lost = record.reason or "The sandbox ended unexpectedly."
+            await self._set_state("starting")
+            manifest = None
+        else:
+            await self._lay_out_files(epoch, spec, vault, manifest)
+        booting = Booting(
+            self.name, self._site, self.record, self._workspace, spec.get("env") or {}, self._activity.listen
+        )
+        owned = self.record.owns_files
+        try:
+            self._machine = machine = await booting.run(vault, manifest)
+            # Nobody may work in it until the next node would know that these files are the only copy.
+            running = replace(self.record, state="running", owns_files=True, running_since=time.time())
+            await asyncio.to_thread(running.save, self._workspace.folder)
+        except Exception as error:
+            await self._end_sandbox(WireError("start_failed", "The sandbox did not start."))
+            if owned:
+                await self._set_state("stopped", f"The sandbox did not start. {printable(error)}")
+            raise
+        self.record = running
+        self._take(machine)
+        self._start_watching(machine)
+
+    async def snapshot(self, vault: Vault, order: Message) -> Message:
+        if self.record.state == "frozen":
+            return await self.pause(vault, order)
+        async with self._saving(vault, order) as saving:
+            await saving.take_in()
+            if order.get("freeze", True):
+                await self._look_inside()
+                await saving.capture(memory=order.get("memory", True), stay_frozen=False)
+            elif not saving.is_needless(order):
+                self._activity.unsaved.let_through()
+                await self._look_inside()
+            return await saving.finish(self.record, self._views, order)
+
+    async def pause(self, vault: Vault, order: Message) -> Message:
+        machine, was_running = self._machine, self.record.state == "running"
+        async with self._saving(vault, {"keep_free": 0}) as saving:
+            await saving.take_in()
+            await self._look_inside()
+            if was_running and machine:
+                if self._idle_seconds() < (order.get("if_idle_for") or 0):
+                    raise WireError("busy", "The session is in use again.")
+                self._stop_watching()
+                self.record.state = "frozen"
+                self._calls.interrupt(WireError("interrupted", "The session was paused or rewound."))
+            try:
+                await saving.capture(memory=True, stay_frozen=True)
+                saved = await saving.finish(self.record, self._views, order)
+                await self._set_state(self.record.state, self.record.reason)
+            except Exception:
+                if was_running and machine and machine.sandbox.alive:
+                    await self._thaw(machine)
+                raise
+        if machine:
+            self._park(machine)
+        return saved
+
+    async def files(self, vault: Vault, order: Message) -> str:
+        async with self._saving(vault, order) as saving:
+            tree = await saving.take_in()
+            await saving.commit({})
+            return tree
+
+    async def journal(self, vault: Vault, order: Message) -> Message:
+        async with self._saving(vault, order) as saving:
+            return await saving.commit(order)
+
+    async def release(self) -> None:
+        await self._end_sandbox(WireError("interrupted", "The session was paused or deleted."))
+        self.record.owns_files = False
+        # A full disk must not keep us from freeing space.
+        with suppress(OSError):
+            await self._set_state("stopped")
+        await asyncio.to_thread(self._workspace.remove)
+        await asyncio.to_thread(remove_tree, self._workspace.folder)
+
+    async def serve_guest(self, outer: Stream) -> None:
+        if outer.args["op"] == "command.start" and outer.args.get("wait", True):
+            await self._activity.unsaved.wait()
+        machine, watch = self._machine, self._watch
+        if self.record.state != "running" or not machine or not watch or machine.link.broken:
+            raise WireError("not_running", "The session is not running.")
+        await self._calls.serve(outer, machine.link, watch)
+
+    async def recover(self, *, same_namespaces: bool) -> None:
+        """Take over from an earlier node."""
+        record, sandbox = self.record, self.record.sandbox
+        if sandbox:
+            backend = BACKENDS[record.backend](Path(sandbox.program), self._site.identity)
+            self._machine = machine = Machine(self.name, backend, sandbox, record.limits)
+            if same_namespaces and sandbox.alive and record.state in ("running", "frozen"):
+                try:
+                    return await self._adopt(machine)
+                except (BackendError, OSError) as error:
+                    log.warning("Session %s could not be taken over: %s", self.name, error)
+        await self._end_sandbox(WireError("sandbox_died", "The sandbox is gone."))
+        if record.owns_files:
+            await asyncio.to_thread(self._workspace.attach)
+            await self._set_state(
+                "stopped", record.reason or "The machine or its node agent stopped abruptly."
+            )
+
+    async def stand_by(self) -> None:
+        """The node is leaving, and nothing may run without it. The next node thaws the sandbox."""
+        self._stop_watching()
+        if self._machine and self.record.state == "running":
+            await self._machine.freeze()
+            self._machine.park()
+
+    async def _adopt(self, machine: Machine) -> None:
+        await machine.backend.settle(machine.sandbox)
+        machine.on_connect = self._activity.listen
+        # Whatever the last node knew of it is gone.
+        self._activity.observe(ran=True, cpu_seconds=0, memory_mb=0)
+        await asyncio.to_thread(self._workspace.layer.track, self._workspace.root)
+        self._take(machine)
+        if self.record.state == "running":
+            await machine.thaw()
+            # If it is too busy to answer now, the watch keeps trying.
+            with suppress(WireError):
+                await machine.connect(timeout=5)
+            self._start_watching(machine)
+        else:
+            await machine.freeze()
+            self._park(machine)
+
+    async def _lay_out_files(
+        self, epoch: int, spec: Message, vault: Vault, manifest: Manifest | None
+    ) -> None:
+        old, workspace = self.record, self._workspace
+        template = manifest.template if manifest else spec["template"]
+        self.record = record = Record(epoch, spec["backend"], template, Limits.from_spec(spec["limits"]))
+        self._views = views.Views()
+        self._activity.start_over()
+        await self._set_state("starting")
+        if not old.owns_files or old.limits.disk_mb != record.limits.disk_mb:
+            await asyncio.to_thread(workspace.remove)
+            self._workspace = workspace = Workspace(workspace.folder)
+            await asyncio.to_thread(
+                workspace.create, record.limits.disk_mb if self._site.disk_images else None
+            )
+        await asyncio.to_thread(workspace.fill, vault, manifest.tree if manifest else None)
+
+    def _saving(self, vault: Vault, order: Message) -> Saving:
+        if not self.record.owns_files:
+            raise WireError("unknown_session", "This node has no files of that session.")
+        keep_free = order.get("keep_free", HOST_RESERVE)
+        return Saving(vault, self._workspace, self._machine, self._activity, keep_free)
+
+    async def _look_inside(self) -> None:
+        if self._machine and self._watch and self.record.state == "running":
+            self._views, _ = await asyncio.gather(views.look(self._machine.link), self._watch.ask_guest())
+
+    def _idle_seconds(self) -> float:
+        return self._watch.idle_seconds if self._watch and not self._calls.any_active else 0
+
+    async def _thaw(self, machine: Machine) -> None:
+        self._stop_watching()
+        await machine.thaw()
+        with suppress(WireError):
+            await machine.connect()
+        self.record.running_since = time.time()
+        self._start_watching(machine)
+        await self._set_state("running")
+
+    def _take(self, machine: Machine) -> None:
+        self._machine = machine
+        self._watch = Watch(machine, self._workspace, self._notices, self._activity, self._changed)
+        self._mourner = machine.when_gone(self._note_death)
+
+    def _start_watching(self, machine: Machine) -> None:
+        if self._watch:
+            self._watch.mark_active()
+            self._stop_on(machine, self._watch.run)
+
+    def _park(self, machine: Machine) -> None:
+        async def stirs() -> str:
+            await machine.backend.until_it_stirs(machine.sandbox)
+            return "A process ran although the session was paused."
+
+        machine.park()
+        self._stop_on(machine, stirs)
+
+    def _stop_on(self, machine: Machine, verdict: Callable[[], Awaitable[str]]) -> None:
+        async def watch_over() -> None:
+            self.record.reason = await verdict()
+            # An order may hold the lock for long, and this can't wait.
+            await processes.kill([machine.sandbox.pid] if machine.sandbox.alive else [])
+
+        self._stop_watching()
+        self._watching = asyncio.create_task(watch_over())
+
+    def _stop_watching(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+
+    async def _note_death(self, machine: Machine) -> None:
+        if machine is not self._machine or not self._watch:
+            return
+        reason = self.record.reason = self.record.reason or self._watch.cause_of_death()
+        async with self._lock:
+            if machine is self._machine:
+                await self._end_sandbox(WireError("sandbox_died", reason))
+                await self._set_state("stopped", reason)
+
+    async def _end_sandbox(self, why: WireError) -> None:
+        self._stop_watching()
+        machine, self._machine = self._machine, None
+        if machine:
+            await machine.destroy(why)
+        self.record.sandbox = None
+        self._activity.journal.sandbox_ended()
+        await asyncio.to_thread(self._workspace.unmount_root)
+
+    async def _set_state(self, state: State, reason: str | None = None) -> None:
+        self.record.state, self.record.reason = state, reason
+        self._workspace.folder.mkdir(parents=True, exist_ok=True)
+        await asyncio.to_thread(self.record.save, self._workspace.folder)
+        if state == "stopped" and self.record.owns_files:
+            self._changed()

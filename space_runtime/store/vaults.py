@@ -1,0 +1,130 @@
+"""A store, and the separately keyed vaults in it."""
+
+import os
+import re
+import secrets
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from space_runtime.store import content
+from space_runtime.store.blobs import Blobs, FolderBlobs
+from space_runtime.store.collector import GRACE_SECONDS, TOLERATED_WASTE, Collected, Collector
+from space_runtime.store.errors import StoreError
+from space_runtime.store.folders import Folders
+from space_runtime.store.index import Index
+from space_runtime.store.reader import Reader
+from space_runtime.store.records import Records, vault_folder
+from space_runtime.store.sealing import KEY_BYTES, Keys
+from space_runtime.store.writer import Writer
+
+PUBLIC_NAME = "public"
+PUBLIC_KEY = bytes(KEY_BYTES)
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+_CACHED_INDEXES = 64
+
+
+class Vault(Reader):
+    """Holds the key, so drop it when the work is done. Opening it again is cheap."""
+
+    def __init__(self, records: Records, index: Index) -> None:
+        super().__init__(records, index)
+        self.records = records
+        self.folders = Folders(self)
+        self.fingerprint = records.keys.fingerprint
+
+    def writer(self, *, keep_free: int = 0) -> Writer:
+        """It fails rather than leave fewer than `keep_free` bytes on the disk."""
+        return Writer(self._records, self._index, keep_free)
+
+    def stored_bytes(self, *, condemned: bool = True) -> int:
+        """The size of its packs, with or without those that wait to be deleted."""
+        total = self._records.blobs.total_bytes(self._records.packs)
+        if condemned or not total:
+            return total
+        self._index.refresh(self._records)
+        leaving = self._index.condemned
+        return total - sum(place.length for _, place in self._index.everything() if place.pack in leaving)
+
+    def address_of(self, pieces: Iterable[content.Piece], average: int) -> bytes:
+        """The address that `Writer.put_pieces` would give, without storing anything."""
+        keys = self._records.keys
+        return content.store(keys.address, pieces, average=average, seed=keys.chunker_seed)[0]
+
+    def collect(
+        self,
+        live_roots: Callable[[], Iterable[str]],
+        *,
+        grace: float = GRACE_SECONDS,
+        tolerated_waste: float = TOLERATED_WASTE,
+    ) -> Collected:
+        """Free what the addresses from `live_roots` (manifests, trees or files) don't need.
+
+        One call condemns packs, and a call at least `grace` seconds later deletes them. `live_roots` must
+        read the records afresh, as of one instant. A grace of 0 does both at once, and is safe only while
+        no commit is waiting to be recorded. A pack stays if at most `tolerated_waste` of it is dead.
+        """
+        return Collector(self._records, self._index, live_roots, grace, tolerated_waste).run()
+
+
+class Store:
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+        self._lock = threading.Lock()
+        self._indexes: dict[tuple[str, bytes], Index] = {}
+
+    def vault(self, name: str, key: bytes) -> Vault:
+        """A vault comes into being with its first write; from then on another key raises WrongKey."""
+        if _checked(name) == PUBLIC_NAME and key != PUBLIC_KEY:
+            raise StoreError(f"The vault name {PUBLIC_NAME} is reserved.")
+        records = Records(self._blobs, name, Keys(name, key))
+        exists = records.header() is not None
+        slot = name, records.keys.fingerprint
+        with self._lock:
+            index = self._indexes.pop(slot, None)
+            if index is None or (index.era.header and not exists):
+                index = Index()
+            self._indexes[slot] = index
+            if len(self._indexes) > _CACHED_INDEXES:
+                del self._indexes[next(iter(self._indexes))]
+        return Vault(records, index)
+
+    def vault_names(self) -> list[str]:
+        return self._blobs.names(vault_folder(""))
+
+    def public_vault(self) -> Vault:
+        return self.vault(PUBLIC_NAME, PUBLIC_KEY)
+
+    def destroy_vault(self, name: str) -> None:
+        """Remove every byte of a vault. Safe to repeat; a writer in flight fails."""
+        if _checked(name) == PUBLIC_NAME:
+            raise StoreError("The public vault can't be destroyed.")
+        self._blobs.delete(f"{vault_folder(name)}/header")
+        self._blobs.delete_folder(vault_folder(name))
+        with self._lock:
+            self._indexes = {slot: index for slot, index in self._indexes.items() if slot[0] != name}
+
+    def import_public(self, other: "Store") -> None:
+        """Take in all of another store's public vault, by hard links where possible. Safe to repeat."""
+        ours, theirs = self.public_vault().records, other.public_vault().records
+        condemned = ours.ledger().condemned
+        present = set(ours.blobs.names(ours.packs)) - condemned
+        for pack in set(theirs.blobs.names(theirs.packs)) - present:
+            if ours.header() is None:
+                ours.create()
+            name = f"{secrets.token_hex(16)}-0" if pack in condemned else pack
+            ours.blobs.adopt(f"{ours.packs}/{name}", theirs.blobs, f"{theirs.packs}/{pack}")
+
+
+def open_store(location: str | os.PathLike[str]) -> Store:
+    """Keep the result: it caches the vaults' indexes. The folder is made on the first write."""
+    if "://" in os.fspath(location):
+        raise StoreError("A store's location must be a folder.")
+    return Store(FolderBlobs(Path(location)))
+
+
+def _checked(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise StoreError("A vault's name is 1 to 128 letters, digits, dots, dashes and underscores.")
+    return name

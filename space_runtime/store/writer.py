@@ -1,0 +1,198 @@
+"""Adding to a vault, safely beside other writers and a collector."""
+
+import contextlib
+import secrets
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from space_runtime.store import content, graph
+from space_runtime.store.entries import Entry
+from space_runtime.store.errors import CorruptData, StoreError
+from space_runtime.store.folders import Folders
+from space_runtime.store.index import Era, Index
+from space_runtime.store.manifest import Manifest
+from space_runtime.store.packs import PACK_BYTES, PackDraft
+from space_runtime.store.reader import Reader
+from space_runtime.store.records import Records
+from space_runtime.store.sealing import Kind, parse_address
+
+_RENEW_SECONDS = 30
+
+
+@dataclass
+class Receipt:
+    """Says when a writer's addresses were last known to be whole. It holds no key, so it can be kept."""
+
+    era: Era | None = None
+
+
+class Writer(Reader):
+    """Nothing that it returns is durable until `commit`. It can read what it has not committed yet."""
+
+    def __init__(self, records: Records, index: Index, keep_free: int = 0) -> None:
+        super().__init__(records, index)
+        self._keep_free = keep_free
+        self.receipt = Receipt()
+        self._keys = records.keys
+        self._id = secrets.token_hex(16)
+        self._lock = threading.RLock()
+        self._era = index.refresh(records)
+        self._folders = Folders(self)
+        self._draft = PackDraft()
+        self._roots: set[bytes] = set()
+        self._packs = self._added = 0
+        self._leased = False
+        self._renewed_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock, contextlib.suppress(StoreError):  # A lease also ends by itself.
+            self._draft = PackDraft()
+            if self._leased and self._records.header() == self._era.header:
+                self._records.save_lease(self._id, None)
+            self._leased = False
+
+    def put_bytes(self, data: bytes) -> str:
+        blocks = (bytes(data[start : start + PACK_BYTES]) for start in range(0, len(data), PACK_BYTES))
+        return self.put_pieces(blocks, content.MEMORY_CHUNK)[0].hex()
+
+    def put_file(self, handle: int) -> str:
+        """The whole of an open regular file. This moves its offset."""
+        return self.put_pieces(content.file_pieces(handle), content.MEMORY_CHUNK)[0].hex()
+
+    def put_pieces(self, pieces: Iterable[content.Piece], average: int) -> tuple[bytes, int]:
+        address, size = content.store(self._put, pieces, average=average, seed=self._keys.chunker_seed)
+        return self._root(address), size
+
+    def put_folder(self, edits: Mapping[bytes, Entry | None], base: bytes | None = None) -> bytes:
+        """The folder `base` with some entries set, or removed by None."""
+        return self._root(self._folders.edit(self._put, self._keys.rank, base, edits))
+
+    def put_tree(self, root: Entry) -> str:
+        return self._root(self._put(Kind.TREE, root.encode())).hex()
+
+    def put_manifest(self, manifest: Manifest) -> str:
+        for address in manifest.references():
+            if address not in self._roots:
+                self._secure([address])
+        return self._root(self._put(Kind.MANIFEST, manifest.encode())).hex()
+
+    def keep(self, address: str, receipt: Receipt | None = None) -> bool:
+        """Make an address from an earlier writer safe to build on. False means: store its data again.
+
+        That data may never have been committed, or may have been collected since. With the earlier
+        writer's receipt this costs nothing unless a collection came between.
+        """
+        root = parse_address(address)
+        # Asked of each file after a failed save, so a miss must not list the packs again.
+        if root not in self._draft.objects and not self._index.places(root):
+            return False
+        try:
+            if root not in self._roots and (receipt is None or receipt.era != self._era):
+                self._secure([root])
+        except CorruptData:
+            return False
+        self._root(root)
+        return True
+
+    def commit(self) -> int:
+        """Make all that was put durable, and return the bytes added to the store.
+
+        Record the addresses within the collector's grace period, or they may be collected.
+        """
+        with self._lock:
+            self._flush()
+            while (era := self._index.refresh(self._records, only_if_collected=True)) != self._era:
+                self._check_vault(era.header)
+                self._secure(self._roots)
+                self._flush()
+                self._era = era._replace(header=era.header or self._era.header)
+            self.receipt.era = self._era
+            added, self._added = self._added, 0
+            return added
+
+    def copy(self, address: bytes, kind: Kind, data: bytes) -> None:
+        """Add an object to this writer's packs, whether or not the vault has it already."""
+        sealed = self._keys.seal(kind, address, data)
+        with self._lock:
+            self.receipt.era = None
+            self._draft.add(address, kind, sealed)
+            if self._draft.size >= PACK_BYTES:
+                self._renew_lease(now=not self._leased)
+                self._flush()
+
+    def _put(self, kind: Kind, data: bytes) -> bytes:
+        address = self._keys.address(kind, data)
+        with self._lock:
+            self._renew_lease()
+            known = address in self._draft.objects or self._index.reusable(address)
+        if not known:
+            self.copy(address, kind, data)
+        return address
+
+    def _read(self, address: bytes) -> tuple[Kind, bytes]:
+        with self._lock:
+            drafted = self._draft.objects.get(address)
+        if drafted is None:
+            return super()._read(address)
+        return drafted[0], self._keys.unseal(drafted[0], address, drafted[1])
+
+    def _root(self, address: bytes) -> bytes:
+        with self._lock:
+            self._roots.add(address)
+        return address
+
+    def _secure(self, roots: Iterable[bytes]) -> None:
+        """Copy whatever `roots` need out of condemned packs. Raises if any of it is gone."""
+        with self._lock:
+            graph.reachable(self, roots, self._secure_one)
+
+    def _secure_one(self, address: bytes) -> Kind:
+        self._renew_lease()
+        if drafted := self._draft.objects.get(address):
+            return drafted[0]
+        if place := self._index.reusable(address):
+            return place.kind
+        kind, data = self._read(address)
+        self.copy(address, kind, data)
+        return kind
+
+    def _renew_lease(self, *, now: bool = False) -> None:
+        # A brief writer needs no lease: the grace period covers it, and its commit checks.
+        if now or time.monotonic() - self._renewed_at > _RENEW_SECONDS:
+            self._create_vault()
+            self._records.save_lease(self._id, self._era.generation)
+            self._leased, self._renewed_at = True, time.monotonic()
+
+    def _flush(self) -> None:
+        if not self._draft.objects:
+            return
+        if self._keep_free and self._records.blobs.free_bytes() - self._draft.size < self._keep_free:
+            raise StoreError("The disk is too full: what is left is kept for pausing sessions.")
+        self._create_vault()
+        pack = f"{self._id}-{self._packs}"
+        self._packs += 1
+        parts = self._draft.encode(self._keys)
+        self._records.blobs.put(f"{self._records.packs}/{pack}", *parts)
+        self._index.learn(self._records, pack)
+        self._added += sum(map(len, parts))
+        self._draft = PackDraft()
+
+    def _create_vault(self) -> None:
+        if self._era.header is None:
+            self._records.create()
+            self._era = self._era._replace(header=self._records.header())
+        self._check_vault(self._records.header())
+
+    def _check_vault(self, header: bytes | None) -> None:
+        if self._era.header not in (None, header):
+            raise StoreError(f"Vault {self.name} was destroyed while it was being written.")
+
+
+def writer_of(pack: str) -> str:
+    return pack.partition("-")[0]
