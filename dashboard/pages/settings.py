@@ -1,0 +1,51 @@
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.template.defaultfilters import filesizeformat
+
+from dashboard.pages import plots
+from snapshots.actions.usage import usage
+from tenants.access import PageRequest
+from tenants.actions.tenants import update_tenant
+from tenants.api.serializers import validated
+from tenants.api.tenant import TenantChangesSerializer
+from tenants.models import MAX_RETENTION_DAYS, Member
+from tenants.pages.replies import done, from_htmx, page
+from tenants.rights import Right
+
+_DAY = 86400
+
+
+@page("GET", "POST")
+def settings(request: PageRequest) -> HttpResponse:
+    member = request.member
+    if request.method == "POST":
+        return _save(request)
+    context = {
+        "tenant": member.tenant,
+        "longest_retention": MAX_RETENTION_DAYS,
+        "cannot_manage": "" if member.may(Right.MANAGE) else "Only an owner or an admin can change these.",
+        "plot": _storage_plot(member),
+    }
+    template = "dashboard/storage.html" if from_htmx(request) else "dashboard/settings.html"
+    return render(request, template, context)
+
+
+def _save(request: PageRequest) -> HttpResponse:
+    request.member.require(Right.MANAGE)
+    form, tenant = request.POST, request.member.tenant
+    given = {name: form.get(name, "") for name in ("name", "retention_days")}
+    changes = validated(TenantChangesSerializer, given | {"record_terminals": "record_terminals" in form})
+    if changes["retention_days"] < tenant.retention_days and "confirmed" not in form:
+        return render(request, "dashboard/retention.html", {"tenant": tenant, "changes": changes})
+    update_tenant(request.member, **changes)
+    return done("Settings saved.")
+
+
+def _storage_plot(member: Member) -> plots.Plot:
+    days = usage(member, by="day")
+    first = int(days[0]["at"].timestamp())
+    steps = range(first, first + len(days) * _DAY, _DAY)
+    stored = [day["stored_bytes"] for day in days]
+    most = max(each or 0 for each in stored)
+    headline = f"At most {filesizeformat(most)}"
+    return plots.level(f"The last {len(days)} days", headline, steps, stored, filesizeformat, top=most)

@@ -1,0 +1,1 @@
+"""Sessions, the nodes that run them, and their commands, files and terminals."""

@@ -1,0 +1,151 @@
+"""Create, change, pause, resume and delete."""
+
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+from django.db import transaction
+from django.dispatch import Signal
+from django.utils import timezone
+
+from sandboxes import events, lifecycle, links, orders, vaults
+from sandboxes.failures import RETRY_SECONDS
+from sandboxes.limits import IDLE_SECONDS, default_limits
+from sandboxes.models import BASE_TEMPLATE, DoomedVault, EventKind, Node, PauseReason, Session, State
+from space_runtime.wire import WireError
+from tenants import keys
+from tenants.errors import Conflict, Invalid, SpaceError, Unavailable
+from tenants.models import Member
+from tenants.rights import Right
+
+# Deleting waits this long for another change, and as long for the node, then goes on without them.
+_DELETE_PATIENCE_SECONDS = 15
+
+# Sent with `session` inside the transaction that deletes it.
+session_deleted = Signal()
+
+
+def create_session(
+    member: Member,
+    *,
+    name: str = "",
+    template: str | None = None,
+    backend: str | None = None,
+    env: dict[str, str] | None = None,
+    labels: dict[str, str] | None = None,
+    limits: dict[str, Any] | None = None,
+    idle_timeout: int | None = IDLE_SECONDS,
+    one_off: bool = False,
+    snapshot_interval: int | None = None,
+    record_terminals: bool = True,
+) -> Session:
+    """Takes the fields of `NewSessionSerializer`. A session that does not start is not kept."""
+    member.require(Right.WORK)
+    if template not in (None, "", BASE_TEMPLATE):
+        raise Invalid(f"template: No such template. The only one is {BASE_TEMPLATE}.", field="template")
+    lifecycle.refuse_during_shutdown()
+    node, backend = _place(backend)
+    identity = uuid4()
+    session = Session(
+        id=identity,
+        tenant=member.tenant,
+        created_by=member,
+        name=name or f"session-{identity.hex[:6]}",
+        labels=labels or {},
+        backend=backend,
+        template_address=str(node.template_address),
+        limits=default_limits() | (limits or {}),
+        idle_timeout=idle_timeout,
+        one_off=one_off,
+        snapshot_interval=snapshot_interval,
+        record_terminals=record_terminals,
+        wrapped_key=keys.wrap(member.tenant, keys.new_key()) if one_off else None,
+        node=node,
+        state=State.STARTING,
+        epoch=1,
+    )
+    session.set_env(env or {})
+    # The turn comes first, or the reconciler would take the new row for one that was cut short.
+    with links.turn(session.pk, 0):
+        with transaction.atomic():
+            session.save(force_insert=True)
+            events.record(session, EventKind.CREATED, f"It was created on the {backend} backend.")
+        try:
+            with lifecycle.exclusively(session):
+                lifecycle.finish_start(session)
+        except SpaceError:
+            delete_session(session)
+            raise
+    return session
+
+
+def _place(backend: str | None) -> tuple[Node, str]:
+    nodes = list(Node.objects.filter(pk__in=links.linked_nodes(wait=True)))
+    if not nodes:
+        raise Unavailable(links.node_away().message, code=links.NODE_AWAY, retry_after=RETRY_SECONDS)
+    offers = [(node, offer["name"]) for node in nodes if node.template_address for offer in node.backends]
+    if not offers:
+        reasons = [f"{problem['what']} {problem['fix']}" for node in nodes for problem in node.problems]
+        message = " ".join(["No sandbox can run here.", *reasons, "`space doctor` says more."])
+        raise Unavailable(message, code="no_backend")
+    for node, name in offers:
+        if not backend or backend == name:
+            return node, name
+    names = ", ".join(dict.fromkeys(name for _, name in offers))
+    raise Invalid(f"backend: No node offers this backend. Choose from: {names}.", field="backend")
+
+
+def update_session(session: Session, **changes: Any) -> None:
+    """Takes the fields of `SessionChangesSerializer`. Limits that aren't named stay as they are."""
+    with lifecycle.exclusively(session):
+        if "limits" in changes:
+            changes["limits"] = session.limits | changes["limits"]
+            changed = {name for name, value in changes["limits"].items() if value != session.limits[name]}
+            if changed - {"run_seconds"} and (session.state != State.PAUSED or session.held):
+                raise Conflict(
+                    "limits: Only run_seconds can change while the session has a sandbox. "
+                    "The others can change while it is paused and not held.",
+                    field="limits",
+                )
+        if changes.get("record_terminals") and not session.record_terminals:
+            changes["recording_since"] = timezone.now()
+        if changes:
+            lifecycle.change(session, **changes)
+
+
+def pause_session(session: Session) -> None:
+    with lifecycle.exclusively(session):
+        lifecycle.settle_unless_paused(session)
+        if session.state == State.RUNNING:
+            lifecycle.pause(session, PauseReason.REQUESTED)
+
+
+def resume_session(session: Session) -> None:
+    with lifecycle.exclusively(session):
+        lifecycle.settle_unless_paused(session)
+        if session.state == State.PAUSED:
+            lifecycle.resume(session)
+
+
+def delete_session(session: Session) -> None:
+    """Works while its node is away: the reconciler releases a sandbox that has no row."""
+    with links.turn(session.pk, _DELETE_PATIENCE_SECONDS) as alone:
+        with transaction.atomic():
+            row = Session.objects.select_for_update().filter(pk=session.pk).first()
+            if row is None:
+                return
+            remains = DoomedVault(session_id=row.pk, node_id=row.node_id, epoch=row.epoch)
+            if row.one_off:
+                remains.save()
+            session_deleted.send(Session, session=row)
+            row.delete()
+        released = False
+        if links.find(remains.node_id):
+            with suppress(WireError):
+                orders.release(remains.node_id, session.pk, remains.epoch, _DELETE_PATIENCE_SECONDS)
+                released = True
+        if row.one_off:
+            vaults.destroy_one_off(session.pk)
+            # Otherwise the node may still write to the vault, and the reconciler destroys it again.
+            if released and alone:
+                remains.delete()

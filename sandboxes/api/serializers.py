@@ -1,0 +1,133 @@
+"""Sessions and their events, in and out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rest_framework import serializers
+
+from sandboxes.api.fields import Env, Labels, Number
+from sandboxes.limits import IDLE_SECONDS, LIMITS, YEAR
+from sandboxes.models import Event, Session
+from tenants.api.serializers import StrictSerializer
+from tenants.models import MAX_NAME_LENGTH
+
+_NOT_OFFERED = {
+    "credentials": "This server can't grant credentials to a session.",
+    "egress": "This server gives sandboxes no network, so there is nothing to allow.",
+}
+
+
+def _limit(name: str, kind: Any = serializers.IntegerField, about: str = "") -> Any:
+    bounds = LIMITS[name]
+    return kind(
+        required=False,
+        min_value=bounds.least,
+        max_value=bounds.most,
+        allow_null=bounds.default is None,
+        help_text=about or f"By default {bounds.default}.",
+    )
+
+
+class LimitsSerializer(StrictSerializer):
+    memory_mb = _limit("memory_mb")
+    cpus = _limit("cpus", Number)
+    processes = _limit("processes")
+    disk_mb = _limit("disk_mb")
+    run_seconds = _limit("run_seconds", about="It is paused after running this long at a stretch.")
+
+
+class SessionChangesSerializer(StrictSerializer):
+    name = serializers.CharField(required=False, max_length=MAX_NAME_LENGTH)
+    labels = Labels(required=False)
+    limits = LimitsSerializer(required=False)
+    idle_timeout = serializers.IntegerField(
+        required=False,
+        allow_null=True,
+        min_value=1,
+        max_value=YEAR,
+        help_text=f"Seconds without use until it pauses: by default {IDLE_SECONDS}, null for never.",
+    )
+    snapshot_interval = serializers.IntegerField(
+        required=False,
+        allow_null=True,
+        min_value=0,
+        max_value=YEAR,
+        help_text="Seconds between rolling snapshots. Null is the default; 0 stops all automatic ones.",
+    )
+    record_terminals = serializers.BooleanField(required=False, help_text="By default true.")
+
+
+class NewSessionSerializer(SessionChangesSerializer):
+    name = serializers.CharField(required=False, allow_blank=True, max_length=MAX_NAME_LENGTH)
+    template = serializers.CharField(required=False, allow_blank=True)
+    backend = serializers.CharField(required=False, allow_blank=True, help_text="By default the node's best.")
+    env = Env(required=False, help_text="Stored encrypted and never returned. The sandbox can read it.")
+    one_off = serializers.BooleanField(
+        required=False, help_text="Destroy it, with all its data, when its first command ends."
+    )
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            for name, why in _NOT_OFFERED.items():
+                if data.get(name) not in (None, [], {}, {"allow": []}):
+                    raise serializers.ValidationError({name: [why]})
+            data = {name: value for name, value in data.items() if name not in _NOT_OFFERED}
+            data = without_nulls(data, but="idle_timeout")
+        return super().to_internal_value(data)
+
+
+def without_nulls(data: Any, but: str = "") -> Any:
+    """Clients commonly send null for an option that they leave out."""
+    if not isinstance(data, Mapping):
+        return data
+    return {name: value for name, value in data.items() if value is not None or name == but}
+
+
+class OptionsSerializer(StrictSerializer):
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(without_nulls(data))
+
+
+class RollingSerializer(serializers.Serializer[Any]):
+    interval = serializers.FloatField(help_text="Seconds between rolling snapshots; 0 if there are none.")
+    memory_interval = serializers.FloatField(
+        help_text="Longer than `interval` if saving memory stalls it much."
+    )
+    problem = serializers.CharField(allow_null=True, help_text="Why it is not being saved in full.")
+
+
+class SessionSerializer(serializers.ModelSerializer[Session]):
+    labels = Labels()
+    limits = LimitsSerializer()
+    env_names = serializers.ListField(child=serializers.CharField())
+    isolation = serializers.CharField()
+    enforcement = serializers.DictField(
+        child=serializers.CharField(), help_text="For each limit: `enforced`, `watched` or `unenforced`."
+    )
+    losses = serializers.ListField(child=serializers.CharField(), help_text="What its backend lacks here.")
+    rolling = RollingSerializer()
+    recording = serializers.BooleanField(
+        help_text="Whether both it and its tenant let terminals be recorded."
+    )
+    storage_warning = serializers.CharField(allow_null=True)
+
+    class Meta:
+        model = Session
+        read_only_fields = [
+            *("id", "name", "state", "pause_reason", "held", "backend", "template", "one_off"),
+            *("parent", "parent_session", "created_at", "state_changed_at", "idle_timeout"),
+            *("head", "snapshot_interval", "record_terminals"),
+        ]
+        fields = [*read_only_fields, "labels", "env_names", "limits", "enforcement", "isolation", "losses"]
+        fields += ["rolling", "recording", "storage_warning"]
+        extra_kwargs = {
+            "held": {"help_text": "Paused with its processes frozen on its node, since they can't be saved."},
+            "head": {"help_text": "The snapshot that its present state comes from."},
+            "parent": {"help_text": "The snapshot that it was forked from."},
+        }
+
+
+class EventSerializer(serializers.ModelSerializer[Event]):
+    class Meta:
+        model = Event
+        fields = read_only_fields = ["id", "created_at", "kind", "message", "limit", "snapshot", "details"]

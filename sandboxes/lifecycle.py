@@ -1,0 +1,271 @@
+"""The steps from one state to the next. Actions and the reconciler take the same steps.
+
+Each step is called with the session's turn. It writes what is wanted, gives the node an order that is
+safe to repeat, and writes the outcome. So `settle` can finish a step that was cut short anywhere.
+"""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+from django.dispatch import Signal
+from django.utils import timezone
+
+from sandboxes import events, links, orders
+from sandboxes.failures import RETRY_SECONDS, deleted_meanwhile, explain
+from sandboxes.models import EventKind, PauseReason, Session, State
+from sandboxes.orders import Saved
+from space_runtime.wire import Message, WireError
+from tenants.errors import Unavailable
+from tenants.models import Tenant
+
+log = logging.getLogger(__name__)
+
+TURN_SECONDS = 600
+
+# Sent inside the transaction that records a saved state, with `session`, `saved`, `trigger` and `name`.
+# The session's `head` is still the earlier snapshot.
+state_saved = Signal()
+# Sent with `session` and `journal`, once for each journal, before the state that came with it.
+journal_arrived = Signal()
+
+shutting_down = threading.Event()
+
+
+@contextmanager
+def exclusively(session: Session) -> Iterator[None]:
+    """Wait for the session's turn and read its row again. Failures leave as errors for the caller."""
+    with links.turn(session.pk, TURN_SECONDS) as taken:
+        if not taken:
+            raise Unavailable("The session is still busy with another change.", retry_after=RETRY_SECONDS)
+        try:
+            session.refresh_from_db(from_queryset=Session.objects.select_related("tenant", "node"))
+        except Session.DoesNotExist:
+            raise deleted_meanwhile() from None
+        try:
+            yield
+        except WireError as error:
+            raise explain(error, session) from None
+
+
+def change(session: Session, **fields: Any) -> None:
+    """Update the row only if it is still in the state that was read."""
+    if "state" in fields:
+        fields["state_changed_at"] = timezone.now()
+    if not Session.objects.filter(pk=session.pk, state=session.state, epoch=session.epoch).update(**fields):
+        raise deleted_meanwhile()
+    for name, value in fields.items():
+        setattr(session, name, value)
+
+
+def refuse_during_shutdown() -> None:
+    if shutting_down.is_set():
+        raise Unavailable("The server is stopping.", code="shutting_down", retry_after=RETRY_SECONDS)
+
+
+@transaction.atomic
+def record_saved(session: Session, saved: Saved, trigger: str, name: str = "") -> None:
+    change(session, manifest=saved.manifest, tree=saved.tree, has_memory=saved.has_memory)
+    record_journal(session, saved.journal, saved.stored_bytes)
+    state_saved.send(Session, session=session, saved=saved, trigger=trigger, name=name)
+    change(session, head=saved.id)
+
+
+@transaction.atomic
+def record_journal(session: Session, journal: Message | None, stored_bytes: int) -> None:
+    """The cursor moves with the rows, and the node tells only what came after it, so nothing counts twice."""
+    if stored_bytes and not session.one_off:
+        Tenant.objects.filter(pk=session.tenant_id).update(stored_bytes=F("stored_bytes") + stored_bytes)
+    if journal is None or journal["cursor"] == session.journal_cursor:
+        return
+    change(session, journal_cursor=journal["cursor"], journal_at=timezone.now())
+    try:
+        with transaction.atomic():
+            journal_arrived.send(Session, session=session, journal=journal)
+    except Exception:
+        # It tells what a sandbox said. Whatever is in it must never keep that sandbox from being saved.
+        log.exception("A journal of session %s was dropped.", session.pk)
+
+
+def resume(session: Session) -> None:
+    """From paused. The same epoch thaws a held sandbox; a higher one replaces whatever the node has."""
+    refuse_during_shutdown()
+    links.wait_for(session.node_id)
+    with transaction.atomic():
+        if session.epoch:
+            events.record(session, EventKind.RESUMED, "It was resumed.")
+        change(session, state=State.STARTING, epoch=session.epoch + (0 if session.held else 1))
+    finish_start(session)
+
+
+def finish_start(session: Session) -> str | None:
+    """Returns why processes did not come back, if they didn't."""
+    try:
+        lost = orders.start(session)
+    except WireError as error:
+        if error.code != links.NODE_AWAY:
+            _record_failed_start(session, error)
+        raise
+    # Where no memory was saved, whoever chose that state has already said what it costs.
+    unforeseen = session.has_memory or session.held
+    with transaction.atomic():
+        change(session, state=State.RUNNING, pause_reason=None, held=False)
+        if lost and unforeseen:
+            events.record(session, EventKind.PROCESSES_LOST, lost)
+    return lost
+
+
+def _record_failed_start(session: Session, error: WireError) -> None:
+    status = orders.status(session)
+    # An earlier attempt got it running, so the node has files that must be saved before any release.
+    has_run = status is not None and status["epoch"] == session.epoch and not session.held
+    with transaction.atomic():
+        if has_run:
+            change(session, state=State.RUNNING, pause_reason=None)
+        else:
+            change(session, state=State.PAUSED, pause_reason=PauseReason.START_FAILED)
+        events.record(session, EventKind.FAILED, f"It could not be started. {error.message}")
+
+
+def freeze(session: Session, *, if_idle_for: int | None = None) -> tuple[Saved, Message | None]:
+    """From pausing or rewinding: save the sandbox and leave it frozen. If that fails it runs on."""
+    try:
+        saved = orders.pause(session, if_idle_for=if_idle_for)
+    except WireError as error:
+        if error.code != links.NODE_AWAY:
+            change(session, state=State.RUNNING, pause_reason=None)
+        raise
+    status = orders.status(session)
+    if status:
+        events.record_notices(session, status)
+    return saved, status
+
+
+def pause(session: Session, reason: PauseReason) -> None:
+    """From running. A pause for idleness does nothing if the session has been used meanwhile."""
+    change(session, state=State.PAUSING, pause_reason=reason)
+    _finish_pause(session)
+
+
+def _finish_pause(session: Session) -> None:
+    reason = PauseReason(session.pause_reason or PauseReason.REQUESTED)
+    try:
+        saved, status = freeze(
+            session, if_idle_for=session.idle_timeout if reason == PauseReason.IDLE else None
+        )
+    except WireError as error:
+        if error.code == "busy":
+            return
+        if error.code == "unknown_session":
+            return _give_up(session)
+        raise
+    died = status is None or status["state"] == "stopped"
+    with transaction.atomic():
+        record_saved(session, saved, "pause")
+        change(session, state=State.PAUSED, held=not saved.has_memory and not died)
+        if died and not saved.has_memory:
+            events.record(session, EventKind.PROCESSES_LOST, _death(status), snapshot=saved.id)
+        else:
+            _record_pause(session, reason, saved)
+    if not session.held:
+        _release(session)
+
+
+def _record_pause(session: Session, reason: PauseReason, saved: Saved) -> None:
+    message = str(reason.label)
+    if session.held and reason != PauseReason.SHUTDOWN:
+        message += " Its files are saved. Its processes wait frozen, and are lost if the server stops."
+    if saved.memory_error:
+        message += f" {saved.memory_error}"
+    if reason == PauseReason.TIME_LIMIT:
+        events.record(session, EventKind.LIMIT, message, limit="time", snapshot=saved.id)
+    else:
+        kind = EventKind.IDLE_PAUSE if reason == PauseReason.IDLE else EventKind.PAUSED
+        events.record(session, kind, message, snapshot=saved.id)
+
+
+def _death(status: Message | None) -> str:
+    why = (status or {}).get("reason") or ""
+    return f"Its sandbox stopped, so its processes were lost. Its files are saved. {why}".strip()
+
+
+def let_go(session: Session, why: str) -> None:
+    """From paused and held: give up the processes. Its files were saved by the pause."""
+    with transaction.atomic():
+        change(session, held=False)
+        events.record(session, EventKind.PROCESSES_LOST, why)
+    _release(session)
+
+
+def _release(session: Session) -> None:
+    # All is saved and recorded, so the step has succeeded. The reconciler repeats a failed release.
+    with suppress(WireError):
+        orders.release(session.node_id, session.pk, session.epoch)
+
+
+@transaction.atomic
+def _give_up(session: Session) -> None:
+    change(session, state=State.PAUSED, pause_reason=PauseReason.STOPPED, held=False)
+    since = "its last snapshot" if session.manifest else "its template"
+    message = f"Its node no longer has its sandbox, so it will go on from {since}. Later work is lost."
+    events.record(session, EventKind.FILES_LOST, message, snapshot=session.head)
+
+
+def settle(session: Session) -> Message | None:
+    """Bring the row and the node to agree, as running or as paused.
+
+    Returns the node's status if the session is running and nothing had to be repaired. The status is
+    fetched with the turn, so it is never older than the row.
+    """
+    if session.state == State.STARTING:
+        finish_start(session)
+        return None
+    if session.state == State.PAUSING:
+        _finish_pause(session)
+        return None
+    if session.state == State.REWINDING:
+        # Nothing was replaced yet and the caller was not told of success, so the session goes on as it was.
+        change(session, state=State.RUNNING)
+    status = orders.status(session)
+    if status:
+        events.record_notices(session, status)
+        if status["epoch"] > session.epoch:
+            change(session, epoch=status["epoch"])  # The database came back from a backup.
+    if agree(session, status):
+        return status if session.state == State.RUNNING else None
+    if session.state == State.RUNNING:
+        _repair_running(session, status)
+    elif not session.held:
+        _release(session)
+    elif status is None or status["state"] == "stopped":
+        let_go(session, _death(status))
+    else:
+        pause(session, PauseReason.REQUESTED)
+    return None
+
+
+def agree(session: Session, status: Message | None) -> bool:
+    found = status["state"] if status else None
+    if session.state == State.PAUSED:
+        return found == ("frozen" if session.held else None)
+    return session.state == State.RUNNING and found == "running"
+
+
+def _repair_running(session: Session, status: Message | None) -> None:
+    if status is None:
+        _give_up(session)
+    elif status["state"] == "stopped":
+        pause(session, PauseReason.STOPPED)
+    # The row stays as it is: if this fails, the node still has the only copy of the newest files.
+    elif lost := orders.start(session):
+        events.record(session, EventKind.PROCESSES_LOST, lost)
+
+
+def settle_unless_paused(session: Session) -> None:
+    """A paused session is wholly in the store, so work on it needs no node."""
+    if session.state != State.PAUSED:
+        settle(session)

@@ -1,0 +1,227 @@
+"""The database holds what is wanted. Nodes report what is."""
+
+import json
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from sandboxes.limits import IDLE_SECONDS, LIMITS, MAX_STALL_SECONDS, MAX_STALL_SHARE, default_limits
+from tenants import keys
+from tenants.models import MAX_NAME_LENGTH, Member, Tenant
+
+BASE_TEMPLATE = "base"
+ADDRESS_LENGTH = 64
+
+
+class Node(models.Model):
+    """A machine that runs sandboxes, with what it said in its last hello."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
+    token_digest = models.CharField(max_length=64, unique=True)
+    version = models.CharField(max_length=64, blank=True)
+    template_address = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+    backends = models.JSONField(default=list)
+    problems = models.JSONField(default=list)
+    greeted_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def backend(self, name: str) -> dict[str, Any] | None:
+        return next((backend for backend in self.backends if backend["name"] == name), None)
+
+
+class State(models.TextChoices):
+    STARTING = "starting"  # Its node is to run `manifest` at `epoch`: a create, a resume or a rewind.
+    RUNNING = "running"
+    PAUSING = "pausing"
+    PAUSED = "paused"
+    REWINDING = "rewinding"  # The snapshot that will undo a rewind is being taken.
+
+
+class PauseReason(models.TextChoices):
+    REQUESTED = "requested", "It was paused."
+    IDLE = "idle", "It was paused because it was idle."
+    TIME_LIMIT = "time_limit", "It was paused at its time limit (run_seconds)."
+    SHUTDOWN = "shutdown", "It was paused because the server stopped."
+    STOPPED = "stopped", "Its sandbox stopped."
+    START_FAILED = "start_failed", "It could not be started."
+
+
+@dataclass(frozen=True)
+class Rolling:
+    """How a session is saved by itself. An interval of 0 turns off command snapshots too."""
+
+    interval: float
+    memory_interval: float
+    problem: str | None
+
+
+class Session(models.Model):
+    """A lasting piece of work. Only `sandboxes.lifecycle` changes its state."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    tenant = models.ForeignKey(Tenant, on_delete=models.PROTECT, related_name="sessions")
+    created_by = models.ForeignKey(Member, on_delete=models.SET_NULL, null=True, related_name="sessions")
+    created_at = models.DateTimeField(auto_now_add=True)
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    labels = models.JSONField(default=dict)
+
+    backend = models.CharField(max_length=32)
+    template = models.CharField(max_length=MAX_NAME_LENGTH, default=BASE_TEMPLATE)
+    template_address = models.CharField(max_length=ADDRESS_LENGTH)
+    sealed_env = models.BinaryField()
+    env_names = models.JSONField(default=list)
+    limits = models.JSONField(default=default_limits)
+    idle_timeout = models.PositiveIntegerField(null=True, default=IDLE_SECONDS)
+    one_off = models.BooleanField(default=False)
+    # A fork that a bisection tests in. Nobody sees it, and it is deleted once its test has ended.
+    throwaway = models.BooleanField(default=False)
+    wrapped_key = models.BinaryField(null=True)  # Of a one-off session's own vault.
+
+    node = models.ForeignKey(Node, on_delete=models.PROTECT, related_name="sessions")
+    epoch = models.PositiveBigIntegerField(default=0)
+    state = models.CharField(max_length=16, choices=State.choices)
+    state_changed_at = models.DateTimeField(default=timezone.now)
+    pause_reason = models.CharField(max_length=16, choices=PauseReason.choices, null=True)
+    # Paused, but its processes could not be saved, so they wait frozen on its node.
+    held = models.BooleanField(default=False)
+
+    # Its last saved state, which it resumes from; null while there is only the template.
+    manifest = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+    tree = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+    has_memory = models.BooleanField(default=False)
+    # Its files at creation, which changes start from; null for the bare template.
+    first_tree = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+
+    # Ids of snapshots, which this app knows no more about: the next one's parent, and a fork's origin.
+    head = models.UUIDField(null=True)
+    parent = models.UUIDField(null=True)
+    parent_session = models.ForeignKey("self", on_delete=models.SET_NULL, null=True, related_name="forks")
+
+    snapshot_interval = models.PositiveIntegerField(null=True)  # Null takes the server's.
+    record_terminals = models.BooleanField(default=True)
+    recording_since = models.DateTimeField(null=True)  # When that was last switched on.
+    # When a rolling snapshot last ran or was made needless, when memory was last tried, and that stall.
+    rolled_at = models.DateTimeField(null=True)
+    memory_tried_at = models.DateTimeField(null=True)
+    memory_stall_ms = models.FloatField(default=0)
+    snapshot_problem = models.TextField(null=True)
+    journal_cursor = models.CharField(max_length=64, null=True)
+    journal_at = models.DateTimeField(null=True)
+    # Rises with whatever changes its timeline.
+    history_version = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["tenant", "-created_at"]),
+            models.Index(fields=["node", "state"]),
+            models.Index(
+                fields=["created_at"], condition=models.Q(throwaway=True), name="throwaway_sessions"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def env(self) -> dict[str, str]:
+        return dict(json.loads(keys.unwrap(self.tenant, self.sealed_env)))
+
+    def set_env(self, env: dict[str, str]) -> None:
+        self.sealed_env = keys.wrap(self.tenant, json.dumps(env).encode())
+        self.env_names = sorted(env)
+
+    @property
+    def rolling(self) -> Rolling:
+        interval = (
+            settings.SPACE_SNAPSHOT_INTERVAL if self.snapshot_interval is None else self.snapshot_interval
+        )
+        if self.one_off or not interval:
+            return Rolling(0, 0, None)
+        stall = self.memory_stall_ms / 1000
+        stretched = round(stall / MAX_STALL_SHARE) if stall > MAX_STALL_SECONDS else 0
+        return Rolling(interval, max(interval, stretched), self.snapshot_problem)
+
+    @property
+    def recording(self) -> bool:
+        return self.record_terminals and self.tenant.record_terminals and not self.one_off
+
+    @property
+    def storage_warning(self) -> str | None:
+        return self.tenant.storage_warning
+
+    @property
+    def saves_memory(self) -> bool:
+        return bool(self._backend().get("memory_snapshots"))
+
+    @property
+    def isolation(self) -> str:
+        return str(self._backend().get("isolation", ""))
+
+    @property
+    def losses(self) -> list[str]:
+        """What its backend lacks on its node."""
+        if not (backend := self._backend()):
+            return [f"Its node no longer offers the {self.backend} backend."]
+        return list(backend["losses"])
+
+    @property
+    def enforcement(self) -> dict[str, str]:
+        """For each limit: `enforced`, `watched` (it can be overshot briefly) or `unenforced`."""
+        said = self._backend().get("enforcement", {})
+        found = {name: said.get(bounds.resource, "unenforced") for name, bounds in LIMITS.items()}
+        # The node times commands. A stretch of running is timed here, by the reconciler.
+        return found | {"run_seconds": "watched"}
+
+    def _backend(self) -> dict[str, Any]:
+        return self.node.backend(self.backend) or {}
+
+
+class EventKind(models.TextChoices):
+    CREATED = "created"
+    PAUSED = "paused"
+    IDLE_PAUSE = "idle_pause"
+    RESUMED = "resumed"
+    REWOUND = "rewound"
+    FORKED = "forked"
+    LIMIT = "limit"
+    PROCESSES_LOST = "processes_lost"
+    FILES_LOST = "files_lost"
+    FAILED = "failed"
+    STORAGE = "storage"
+
+
+class Event(models.Model):
+    """Something that happened to a session, which its owner may not have been there to see."""
+
+    session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="events")
+    created_at = models.DateTimeField(default=timezone.now)
+    kind = models.CharField(max_length=16, choices=EventKind.choices)
+    message = models.TextField()
+    limit = models.CharField(max_length=16, null=True)
+    snapshot = models.UUIDField(null=True)
+    details = models.JSONField(default=dict)
+    # A node repeats its notices in every status.
+    notice = models.CharField(max_length=128, null=True, unique=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["session", "-created_at"])]
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class DoomedVault(models.Model):
+    """What is left of a one-off session until its node has let go and its vault is destroyed."""
+
+    session_id = models.UUIDField(primary_key=True)
+    node = models.ForeignKey(Node, on_delete=models.CASCADE, related_name="doomed_vaults")
+    epoch = models.PositiveBigIntegerField()
+
+    def __str__(self) -> str:
+        return str(self.session_id)

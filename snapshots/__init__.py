@@ -1,0 +1,1 @@
+"""Snapshots, changes and diffs, rewind and fork."""

@@ -1,0 +1,1 @@
+"""Comparing two moments, or two sessions, for a person to review."""

@@ -1,0 +1,1 @@
+"""The panels of the session page that show history: snapshots and changes."""

@@ -1,0 +1,1 @@
+"""The portal as a program: settings, URLs, the server and the `space` command."""

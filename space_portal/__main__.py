@@ -1,0 +1,5 @@
+import sys
+
+from space_portal.cli import main
+
+sys.exit(main())

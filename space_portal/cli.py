@@ -1,0 +1,183 @@
+"""The `space` command. Imports wait until they are needed: Django reads the environment that is set here."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from uuid import UUID
+
+from space_portal import environment, up
+from space_portal.data_folder import DataFolder
+from space_portal.environment import SettingError
+from tenants.errors import SpaceError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "space_portal.settings"
+    try:
+        if arguments[:1] == ["test"]:
+            return _test(arguments[1:])  # Not through argparse, which would take pytest's flags for ours.
+        options = _parser().parse_args(arguments)
+        if options.data_dir:
+            os.environ["SPACE_DATA_DIR"] = options.data_dir
+        status: int = options.run(DataFolder(environment.data_dir()), options)
+        return status
+    except (SettingError, SpaceError) as error:
+        print(f"space: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("--data-dir", metavar="DIR", help="default: ~/.local/share/space-portal")
+    parser = argparse.ArgumentParser(
+        prog="space", description="Sandboxes that you can watch, rewind and fork."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    serve = commands.add_parser("up", parents=[common], help="set up what is missing, then serve")
+    serve.add_argument(
+        "--port",
+        type=_port,
+        default=os.environ.get("SPACE_PORT") or environment.DEFAULT_PORT,
+        help="0 picks a free one (default: %(default)s)",
+    )
+    serve.add_argument(
+        "--host",
+        default=os.environ.get("SPACE_HOST") or environment.DEFAULT_HOST,
+        help="the address to listen on (default: %(default)s)",
+    )
+    serve.add_argument(
+        "--public-url",
+        metavar="URL",
+        default=os.environ.get("SPACE_PUBLIC_URL"),
+        help="where browsers reach the portal, if it is behind a proxy",
+    )
+    serve.add_argument(
+        "--demo", action="store_true", help="run a small scripted task once, to have a timeline to explore"
+    )
+    serve.set_defaults(run=_up)
+
+    commands.add_parser("test", help="set up what is missing, then run pytest with the given arguments")
+    doctor = commands.add_parser("doctor", parents=[common], help="say what this machine can run")
+    doctor.set_defaults(run=_doctor)
+
+    tenant = commands.add_parser("tenant", help="manage tenants").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    create = tenant.add_parser("create", parents=[common], help="add a tenant; prints its id and an API key")
+    create.add_argument("name", metavar="NAME")
+    create.set_defaults(run=_create_tenant)
+    quota = tenant.add_parser("quota", parents=[common], help="set a tenant's storage quota")
+    quota.add_argument("tenant", type=UUID, metavar="ID")
+    quota.add_argument("megabytes", type=_quota, metavar="MB", help="0 for none, or `default`")
+    quota.set_defaults(run=_set_quota)
+
+    store = commands.add_parser("store", help="look after the store of snapshots").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    check = store.add_parser("check", parents=[common], help="verify it all, and say what any damage affects")
+    check.set_defaults(run=_check_store)
+
+    link = commands.add_parser("password-link", parents=[common], help="print a link that sets a password")
+    whose = link.add_mutually_exclusive_group()
+    whose.add_argument("email", nargs="?", metavar="EMAIL", help="default: the first tenant's owner")
+    whose.add_argument("--tenant", type=UUID, metavar="ID", help="for this tenant's owner")
+    link.set_defaults(run=_password_link)
+    return parser
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def _quota(text: str) -> int | None:
+    if text != "default" and not (text.isdecimal() and len(text) <= 12):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number of MiB nor `default`")
+    return None if text == "default" else int(text)
+
+
+def _up(folder: DataFolder, options: argparse.Namespace) -> int:
+    if options.public_url:
+        os.environ["SPACE_PUBLIC_URL"] = environment.origin(options.public_url)
+    return up.run(folder, options.host.strip("[]"), options.port, demo=options.demo)
+
+
+def _doctor(folder: DataFolder, options: argparse.Namespace) -> int:
+    from space_portal import doctor
+
+    return doctor.run()
+
+
+def _test(arguments: list[str]) -> int:
+
+    from space_runtime.setup import default_cache, prepare
+
+    checkout = Path(__file__).resolve().parent.parent
+    if not (checkout / "tests/conftest.py").is_file() or find_spec("pytest") is None:
+        raise SettingError("The tests are in the source checkout. Run `./space test` there.")
+    for problem in prepare(default_cache(), None, up.say).problems:
+        up.say(f"Note: {problem.what} {problem.fix}")
+    if not Path.cwd().is_relative_to(checkout):
+        os.chdir(checkout)
+    os.execv(sys.executable, [sys.executable, "-m", "pytest", *arguments])
+
+
+def _create_tenant(folder: DataFolder, options: argparse.Namespace) -> int:
+    folder.create()
+    folder.open_database()
+    from django.db import transaction
+
+    from tenants.actions.api_keys import create_api_key
+    from tenants.actions.tenants import create_tenant
+
+    with transaction.atomic():
+        owner = create_tenant(options.name)
+        _, secret = create_api_key(owner, "First key")
+    print(json.dumps({"id": str(owner.tenant_id), "api_key": secret}))
+    return 0
+
+
+def _open_existing(folder: DataFolder) -> None:
+    if not folder.database.exists():
+        raise SettingError(f"{folder.path} holds no portal. Run `space up` first, or give its --data-dir.")
+    folder.open_database()
+
+
+def _set_quota(folder: DataFolder, options: argparse.Namespace) -> int:
+    _open_existing(folder)
+    from tenants.actions.tenants import set_quota
+
+    set_quota(str(options.tenant), options.megabytes)
+    return 0
+
+
+def _check_store(folder: DataFolder, options: argparse.Namespace) -> int:
+    _open_existing(folder)
+    from space_portal import store_check
+
+    return store_check.run(folder)
+
+
+def _password_link(folder: DataFolder, options: argparse.Namespace) -> int:
+    _open_existing(folder)
+    from tenants.access import first_owner
+    from tenants.actions.passwords import issue_password_link
+    from tenants.models import User, normal_email
+
+    if options.email:
+        user = User.objects.filter(email=normal_email(options.email)).first()
+    else:
+        user = owner.user if (owner := first_owner(options.tenant)) else None
+    if user is None:
+        raise SettingError("No such user or tenant.")
+    print(issue_password_link(user, folder.last_url()))
+    return 0

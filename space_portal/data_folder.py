@@ -1,0 +1,125 @@
+"""The data folder: its locks, secrets and database. Every step can be interrupted and run again."""
+
+import fcntl
+import os
+import secrets
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from space_portal.environment import DEFAULT_HOST, DEFAULT_PORT, SettingError, local_url
+
+_DYING_PORTAL_SECONDS = 5
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.secrets = path / "secrets"
+        self.database = path / "portal.sqlite3"
+        self.local_json = path / "local.json"
+        self.kit = path / "kit.json"
+        self.store = path / "store"
+        self.node = path / "node"
+        self._last_url = path / "last-url"
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.path.stat().st_mode & stat.S_ISVTX:
+                raise SettingError(f"{self.path} is shared with other users. Choose a folder inside it.")
+            if self.path.stat().st_uid != os.geteuid():
+                raise SettingError(f"{self.path} belongs to another user. Run this as that user.")
+            self.path.chmod(0o700)
+            self.secrets.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise SettingError(f"Can't use {self.path} as the data folder: {error.strerror}.") from None
+
+    def claim(self) -> None:
+        """Makes this process the folder's one portal until it exits, however it exits."""
+        lock = os.open(self.path / "portal.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        deadline = time.monotonic() + _DYING_PORTAL_SECONDS
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    holder = os.pread(lock, 20, 0).decode().strip()
+                    raise SettingError(
+                        f"A portal is already running on {self.path} (process {holder}, {self.last_url()}). "
+                        "Stop it, or choose another --data-dir."
+                    ) from None
+                time.sleep(0.05)
+        self.local_json.unlink(missing_ok=True)  # Left by a portal that was killed.
+        os.ftruncate(lock, 0)
+        os.write(lock, b"%d\n" % os.getpid())
+
+    def remember_url(self, url: str) -> None:
+        write_private(self._last_url, url)
+
+    def last_url(self) -> str:
+        return read_text(self._last_url) or local_url(DEFAULT_HOST, DEFAULT_PORT)
+
+    def open_database(self) -> None:
+        """Starts Django on this folder, with its secrets in place and its migrations applied."""
+        with self._setting_up():
+            self._ensure_secret("signing-key")
+            self.database.touch(mode=0o600)
+            _start_django()
+            from tenants import keys
+            from tenants.models import Tenant
+
+            if tenant := Tenant.objects.order_by("created_at").first():
+                keys.data_key(tenant)  # A lost root key must stop us here, and never be replaced.
+            else:
+                self._ensure_secret("root-key")
+
+    @contextmanager
+    def _setting_up(self) -> Iterator[None]:
+        with open(self.path / "setup.lock", "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _ensure_secret(self, name: str) -> None:
+        if not read_text(self.secrets / name):
+            write_private(self.secrets / name, secrets.token_hex(32))
+
+
+def _start_django() -> None:
+    import django
+    from django.core.management import call_command
+    from django.db import connection
+    from django.db.migrations.executor import MigrationExecutor
+
+    django.setup()
+    executor = MigrationExecutor(connection)
+    graph = executor.loader.graph
+    if any(applied not in graph.nodes for applied in executor.loader.applied_migrations):
+        raise SettingError("A newer version of Space Portal wrote this data folder. Upgrade to use it.")
+    if executor.migration_plan(graph.leaf_nodes()):
+        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except FileNotFoundError:
+        return ""
+
+
+def write_private(path: Path, text: str) -> None:
+    """Whole or not at all, on disk when this returns, and never readable by others."""
+    draft = path.with_name(f".{path.name}.draft")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(text + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

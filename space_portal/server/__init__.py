@@ -1,0 +1,1 @@
+"""Daphne with streamed request bodies, back-pressure in both directions, and limits on slow clients."""

@@ -1,0 +1,229 @@
+"""Django's settings, all from the environment. Importing them writes nothing and needs no data folder."""
+
+import hashlib
+import os
+import secrets
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from space_portal import environment
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries templates/ and static/ inside the package; a checkout has them beside it.
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+_MIB = 1024 * 1024
+
+try:
+    SPACE_VERSION = version("space-portal")
+except PackageNotFoundError:
+    SPACE_VERSION = "unreleased"
+
+# The data folder
+
+SPACE_DATA_DIR = environment.data_dir()
+SPACE_STORE_DIR = SPACE_DATA_DIR / "store"
+SPACE_SECRETS_DIR = SPACE_DATA_DIR / "secrets"
+
+try:
+    SECRET_KEY = (SPACE_SECRETS_DIR / "signing-key").read_text().strip()
+except (FileNotFoundError, NotADirectoryError):
+    # Enough for checks and tests. `space up` writes the real one before it loads these settings.
+    SECRET_KEY = secrets.token_hex(32)
+
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": SPACE_DATA_DIR / "portal.sqlite3" if SPACE_DATA_DIR.is_dir() else ":memory:",
+        "OPTIONS": {
+            # A deferred transaction that turns into a write fails at once instead of waiting its turn.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+            # FULL: a listed snapshot survives a power cut. secure_delete: a deleted key leaves no copy.
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+        },
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Addresses
+
+_HOST = os.environ.get("SPACE_HOST") or environment.DEFAULT_HOST
+_PORT = int(os.environ.get("SPACE_PORT") or environment.DEFAULT_PORT)
+_PUBLIC_URL = environment.origin(url) if (url := os.environ.get("SPACE_PUBLIC_URL")) else None
+
+SPACE_LOCAL_URL = environment.local_url(_HOST, _PORT)
+SPACE_PUBLIC_URL = _PUBLIC_URL or SPACE_LOCAL_URL
+SPACE_BEHIND_PROXY = _PUBLIC_URL is not None
+
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", environment.bracketed(_HOST)]
+if _PUBLIC_URL:
+    ALLOWED_HOSTS.append(environment.bracketed(urlsplit(_PUBLIC_URL).hostname or ""))
+elif _HOST in environment.EVERY_ADDRESS:
+    ALLOWED_HOSTS = ["*"]
+CSRF_TRUSTED_ORIGINS = [_PUBLIC_URL] if _PUBLIC_URL else []
+
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SPACE_PUBLIC_URL.startswith("https:")
+if SESSION_COOKIE_SECURE:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+
+# Cookies ignore the port, so two portals on one host would sign each other out.
+# The __Host- prefix stops a sibling subdomain from planting one.
+_COOKIE = ("__Host-" if SESSION_COOKIE_SECURE else "") + "space_"
+_COOKIE += hashlib.sha256(os.fsencode(SPACE_DATA_DIR)).hexdigest()[:8]
+SESSION_COOKIE_NAME = f"{_COOKIE}_sign_in"
+CSRF_COOKIE_NAME = f"{_COOKIE}_csrf"
+CSRF_COOKIE_HTTPONLY = True
+CSRF_FAILURE_VIEW = "space_portal.error_views.csrf_failure"
+
+# Limits on request bodies, in bytes. A form is read before anyone has signed in, so it gets the least.
+
+SPACE_MAX_FORM_BYTES = _MIB
+SPACE_MAX_JSON_BYTES = 16 * _MIB
+SPACE_MAX_UPLOAD_BYTES = int(environment.number("SPACE_MAX_UPLOAD_MB", 100 * 1024) * _MIB)
+DATA_UPLOAD_MAX_MEMORY_SIZE = SPACE_MAX_FORM_BYTES
+SPACE_CLIENT_TIMEOUT = environment.number("SPACE_CLIENT_TIMEOUT", 60)
+SPACE_PING_INTERVAL = environment.number("SPACE_PING_INTERVAL", 15)
+
+# History and its room
+
+SPACE_SNAPSHOT_INTERVAL = environment.number("SPACE_SNAPSHOT_INTERVAL", 60, or_zero=True)
+SPACE_STORAGE_QUOTA_MB = environment.number("SPACE_STORAGE_QUOTA_MB", 0, or_zero=True)
+SPACE_DISK_RESERVE_MB = environment.number("SPACE_DISK_RESERVE_MB", 1024)
+
+# Django
+
+DEBUG = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+USE_I18N = False
+APPEND_SLASH = False
+ROOT_URLCONF = "space_portal.urls"
+ASGI_APPLICATION = "space_portal.asgi.application"
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "tenants",
+    "sandboxes",
+    "snapshots",
+    "dashboard",
+]
+
+MIDDLEWARE = [
+    "space_portal.middleware.GuardMiddleware",
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["tenants.pages.tags"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+            ],
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
+
+SPACE_CONTENT_SECURITY_POLICY = "; ".join(
+    [
+        "default-src 'none'",
+        "script-src 'self'",
+        "style-src 'self'",
+        "img-src 'self' data:",
+        "font-src 'self'",
+        "connect-src 'self'",
+        "form-action 'self'",
+        "base-uri 'none'",
+        "frame-ancestors 'none'",
+    ]
+)
+
+AUTH_USER_MODEL = "tenants.User"
+LOGIN_URL = "tenants:sign_in"
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 10},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "tenants.api.authentication.KeyAuthentication",
+        "tenants.api.authentication.CookieAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["tenants.api.formats.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["tenants.api.formats.JsonRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "tenants.api.formats.AlwaysJson",
+    "DEFAULT_PAGINATION_CLASS": "tenants.api.pagination.NewestFirst",
+    "DEFAULT_METADATA_CLASS": None,
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "tenants.api.exceptions.handle_exception",
+    "URL_FORMAT_OVERRIDE": None,
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Space Portal",
+    "DESCRIPTION": "Sandboxes that you can watch, rewind and fork.",
+    "VERSION": "1",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
+    "POSTPROCESSING_HOOKS": [
+        "drf_spectacular.hooks.postprocess_schema_enums",
+        "tenants.api.schema.add_error_replies",
+    ],
+}
+
+CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+
+CELERY_BROKER_URL = "memory://localhost"  # Nothing is dialled; Kombu only warns without a host.
+CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.25}
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "plain": {
+            "class": "space_portal.logs.RedactingFormatter",
+            "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": environment.log_level()},
+    "loggers": {
+        # The access log already has each 4xx, and the client has its reason.
+        "django": {"handlers": [], "level": "ERROR"},
+        "django.security": {"level": "CRITICAL"},
+        # Below this level these print URLs, frames and the arguments of jobs.
+        **{name: {"level": "WARNING"} for name in ("asyncio", "celery", "daphne", "kombu")},
+        "twisted": {"level": "ERROR"},  # It warns of every refused websocket.
+    },
+}

@@ -1,0 +1,25 @@
+"""Every HTTP route. Root paths other than these are kept free for E2B's API."""
+
+from django.urls import include, path
+from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularJSONAPIView
+
+from space_portal import views
+
+_APPS = ("tenants", "sandboxes", "snapshots", "dashboard")
+
+urlpatterns = [
+    path("", RedirectView.as_view(url="/app/")),
+    path("app", RedirectView.as_view(url="/app/")),
+    path("healthz", views.health),
+    path("static/<path:name>", views.static_file),
+    path("api/v1/openapi.json", SpectacularJSONAPIView.as_view(), name="openapi"),
+    path("api/v1/docs", views.ApiDocs.as_view(url_name="openapi"), name="api-docs"),
+    *(path("api/v1/", include(f"{app}.api.urls")) for app in _APPS),
+    *(path("app/", include(f"{app}.pages.urls")) for app in _APPS),
+]
+
+handler400 = "space_portal.error_views.bad_request"
+handler403 = "space_portal.error_views.forbidden"
+handler404 = "space_portal.error_views.not_found"
+handler500 = "space_portal.error_views.server_error"

@@ -1,0 +1,1 @@
+"""Tenants, their members and keys, and the plumbing that every app shares."""

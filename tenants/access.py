@@ -1,0 +1,146 @@
+"""Who is asking, and which of this app's objects they may have."""
+
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from functools import wraps
+from importlib import import_module
+from typing import Any, Concatenate, ParamSpec
+from urllib.parse import urlsplit
+from uuid import UUID
+
+from channels.db import database_sync_to_async
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.auth.views import redirect_to_login
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http.cookie import parse_cookie
+from django.http.request import split_domain_port, validate_host
+from django.utils import timezone
+
+from tenants.errors import NotFound
+from tenants.models import ApiKey, Member, User
+from tenants.rights import Right, Role
+from tenants.tokens import digest
+
+TENANT_SESSION_KEY = "tenant"
+# A write for each request would make every call queue for the database's one writer.
+LAST_USE_PRECISION = timedelta(minutes=1)
+
+P = ParamSpec("P")
+
+
+class PageRequest(HttpRequest):
+    """The request's type in a view under `member_required`."""
+
+    member: Member
+
+
+def member_for_key(secret: str) -> Member | None:
+    live = ApiKey.objects.filter(revoked_at=None, member__user__is_active=True)
+    try:
+        key = live.select_related("member__tenant", "member__user").get(digest=digest(secret))
+    except ApiKey.DoesNotExist:
+        return None
+    now = timezone.now()
+    if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
+        ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
+    return key.member
+
+
+def bearer_token(authorization: str) -> str:
+    scheme, _, token = authorization.strip().partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def member_for_cookie(request: HttpRequest) -> Member | None:
+    """The signed-in user in the tenant that they chose, or else in their first."""
+    user = auth.get_user(request)
+    if not isinstance(user, User):
+        return None
+    members = list(memberships(user))
+    chosen = [
+        member for member in members if str(member.tenant_id) == request.session.get(TENANT_SESSION_KEY)
+    ]
+    return next(iter(chosen or members), None)
+
+
+def member_required(
+    view: Callable[Concatenate[PageRequest, P], HttpResponseBase],
+) -> Callable[Concatenate[HttpRequest, P], HttpResponseBase]:
+    """Gives a page `request.member`, or sends the visitor to sign in."""
+
+    @wraps(view)
+    def guarded(request: Any, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponseBase:
+        request.member = member_for_cookie(request)
+        if request.member is not None:
+            return view(request, *args, **kwargs)
+        if request.headers.get("HX-Request"):
+            # htmx would follow a redirect and put the sign-in page inside the current one.
+            return HttpResponse(status=401, headers={"HX-Refresh": "true"})
+        return redirect_to_login(request.get_full_path() if request.method == "GET" else "/app/")
+
+    return guarded
+
+
+async def member_for_websocket(scope: Mapping[str, Any]) -> Member | None:
+    """By the Authorization header, or by the sign-in cookie if the page that dialled is one of ours.
+
+    Needs no middleware. Call it again on an open socket to learn of a sign-out or a revoked key.
+    """
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    member: Member | None = await database_sync_to_async(_member_for_handshake)(headers)
+    return member
+
+
+def _member_for_handshake(headers: dict[str, str]) -> Member | None:
+    if token := bearer_token(headers.get("authorization", "")):
+        return member_for_key(token)
+    if not _is_our_origin(headers.get("origin", ""), headers.get("host", "")):
+        return None
+    request = HttpRequest()
+    cookie = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME)
+    request.session = import_module(settings.SESSION_ENGINE).SessionStore(cookie)
+    return member_for_cookie(request)
+
+
+def _is_our_origin(origin: str, host: str) -> bool:
+    """The port counts: browsers send our cookie from a page on any other port of this host."""
+    if origin == settings.SPACE_PUBLIC_URL:
+        return True
+    if settings.SESSION_COOKIE_SECURE and host == urlsplit(settings.SPACE_PUBLIC_URL).netloc:
+        return False
+    allowed = validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+    return allowed and origin in (f"http://{host}", f"https://{host}")
+
+
+def memberships(user: User) -> QuerySet[Member]:
+    return user.memberships.select_related("tenant", "user").order_by("created_at")
+
+
+def access_membership(user: User, tenant_id: UUID) -> Member:
+    member = memberships(user).filter(tenant_id=tenant_id).first()
+    if member is None:
+        raise NotFound("No such tenant.")
+    return member
+
+
+def visible_api_keys(member: Member) -> QuerySet[ApiKey]:
+    """Live keys, newest first: the member's own, or with the right to manage, the whole tenant's."""
+    keys = ApiKey.objects.filter(member__tenant=member.tenant, revoked_at=None)
+    if not member.may(Right.MANAGE):
+        keys = keys.filter(member=member)
+    return keys.select_related("member__user").order_by("-created_at")
+
+
+def access_api_key(member: Member, key_id: UUID) -> ApiKey:
+    key = visible_api_keys(member).filter(pk=key_id).first()
+    if key is None:
+        raise NotFound("No such API key.")
+    return key
+
+
+def first_owner(tenant_id: UUID | None = None) -> Member | None:
+    """For the operator's commands only: the earliest owner of that tenant, or else of the first tenant."""
+    owners = Member.objects.filter(role=Role.OWNER).order_by("tenant__created_at", "created_at")
+    return (owners.filter(tenant_id=tenant_id) if tenant_id else owners).first()

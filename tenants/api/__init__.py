@@ -1,0 +1,1 @@
+"""The conventions of the REST API, which every app follows, and the routes for API keys."""

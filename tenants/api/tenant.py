@@ -1,0 +1,51 @@
+"""The caller's own tenant."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from tenants.actions.tenants import update_tenant
+from tenants.api.authentication import ApiRequest
+from tenants.api.serializers import StrictSerializer, validated
+from tenants.models import MAX_NAME_LENGTH, MAX_RETENTION_DAYS
+from tenants.rights import Right
+
+
+class TenantChangesSerializer(StrictSerializer):
+    name = serializers.CharField(required=False, max_length=MAX_NAME_LENGTH)
+    retention_days = serializers.IntegerField(
+        required=False, min_value=1, max_value=MAX_RETENTION_DAYS, help_text="How long history is kept."
+    )
+    record_terminals = serializers.BooleanField(required=False, help_text="False overrides every session.")
+
+
+class StorageSerializer(serializers.Serializer[Any]):
+    stored_bytes = serializers.IntegerField()
+    quota_bytes = serializers.IntegerField(allow_null=True, help_text="Set by the operator.")
+    warning = serializers.CharField(source="storage_warning", allow_null=True)
+
+
+class TenantSerializer(serializers.Serializer[Any]):
+    id = serializers.UUIDField()
+    name = serializers.CharField()
+    retention_days = serializers.IntegerField()
+    record_terminals = serializers.BooleanField()
+    storage = StorageSerializer(source="*")
+
+
+@extend_schema(tags=["tenant"])
+class TenantView(APIView):
+    @extend_schema(summary="Get the tenant's settings and storage", responses=TenantSerializer)
+    def get(self, request: ApiRequest) -> Response:
+        request.member.require(Right.SEE)
+        return Response(TenantSerializer(request.member.tenant).data)
+
+    @extend_schema(
+        summary="Change the tenant's settings", request=TenantChangesSerializer, responses=TenantSerializer
+    )
+    def patch(self, request: ApiRequest) -> Response:
+        update_tenant(request.member, **validated(TenantChangesSerializer, request.data))
+        return Response(TenantSerializer(request.member.tenant).data)

@@ -1,0 +1,1 @@
+"""Pages for signing in and for API keys, and what all pages share."""
