@@ -1,0 +1,51 @@
+import secrets
+from contextlib import ExitStack
+
+import pytest
+from django.test import override_settings
+
+from tests.support.portal import Portal
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_data_folder(tmp_path_factory):
+    """Keeps tests that run Django in this process away from the developer's real data folder."""
+    from django.conf import settings
+
+    if not settings.configured:
+        yield
+        return
+    folder = tmp_path_factory.mktemp("data")
+    (folder / "secrets").mkdir()
+    (folder / "secrets/root-key").write_text(secrets.token_hex(32))
+    with override_settings(
+        SPACE_DATA_DIR=folder,
+        SPACE_STORE_DIR=folder / "store",
+        SPACE_SECRETS_DIR=folder / "secrets",
+        PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"],  # The real one is slow by design.
+    ):
+        yield
+
+
+@pytest.fixture(scope="session")
+def portal():
+    """One running portal for the whole suite. To stop, kill or configure one, use `new_portal`."""
+    shared = Portal()
+    try:
+        yield shared.start()
+    finally:
+        shared.close()
+
+
+@pytest.fixture
+def new_portal():
+    """`new_portal(env={...}, args=[...], start=True)` gives a portal that lasts for this test."""
+    with ExitStack() as stack:
+
+        def make(*, start=True, **options):
+            made = Portal(**options)
+            stack.callback(made.close)
+            stack.callback(lambda: print(made.log))  # pytest shows it if the test failed.
+            return made.start() if start else made
+
+        yield make

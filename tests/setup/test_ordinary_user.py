@@ -1,0 +1,138 @@
+"""`./space` for a user who owns neither the checkout nor the machine, and whose Python has no pip.
+
+The account exists only in a private mount namespace, over copies of the machine's tables.
+"""
+
+import grp
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from space_runtime.host.identity import detect
+from space_runtime.setup.trees import unpacked
+from space_runtime.store import open_store
+from tests.setup.sessions import Session
+from tests.support import need
+from tests.support.portal import child_environment
+
+pytestmark = pytest.mark.timeout(600)
+
+BECOME = """
+set -e
+tables=$1 ranges=$2 uid=$3; shift 3
+mount --bind "$tables/passwd" /etc/passwd
+for table in subuid subgid; do mount --bind "$tables/$ranges" /etc/$table; done
+for folder in /usr/lib/python3*/ensurepip; do [ ! -d $folder ] || mount -t tmpfs none $folder; done
+exec setpriv --reuid $uid --regid $uid --clear-groups "$@"
+"""
+
+
+class Visitor:
+    def __init__(self, folder, copy_checkout):
+        taken = {user.pw_uid for user in pwd.getpwall()} | {group.gr_gid for group in grp.getgrall()}
+        self.uid = next(uid for uid in itertools.count(54321) if uid not in taken)
+        self.folder, self.home = folder, folder / "home sweet home"
+        self.cache = self.home / ".cache/space-portal"
+        self.checkout = copy_checkout(folder / "read only checkout")
+        self.home.mkdir()
+        account = f"visitor:x:{self.uid}:{self.uid}::{self.home}:/bin/sh\n"
+        (folder / "passwd").write_text(Path("/etc/passwd").read_text() + account)
+        (folder / "subordinate").write_text("visitor:1900000000:65536\n")
+        (folder / "single").touch()
+        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+        self.give(self.home)
+
+    def give(self, path):
+        subprocess.run(["chown", "-R", f"{self.uid}:{self.uid}", path], check=True)
+
+    def space(self, mode="single", within=()):
+        become = ["unshare", "--mount", "sh", "-c", BECOME, "sh", self.folder, mode, str(self.uid)]
+        forgotten = ["-uSPACE_CACHE_DIR", "-uXDG_CACHE_HOME", "-uXDG_DATA_HOME", "-uPYTHONPATH", "-uTMPDIR"]
+        settings = [f"HOME={self.home}", "LOGNAME=visitor", "PATH=/usr/bin:/bin"]
+        return [*become, "env", *forgotten, *settings, *within, self.checkout / "space"]
+
+    def start(self, *words, env=(), **options):
+        return subprocess.Popen(
+            [*self.space(**options), *words],
+            env=child_environment(env),
+            cwd="/",
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+
+@pytest.fixture(scope="module")
+def visitor(kit, copy_checkout):
+    need(os.geteuid() == 0, "Only root can become another user.")
+    need(shutil.which("newuidmap") and Path("/usr/bin/python3").exists(), "Install uidmap and python3.")
+    with tempfile.TemporaryDirectory(prefix="space-visitor-") as folder:
+        yield Visitor(Path(folder), copy_checkout)
+
+
+def test_the_launcher_survives_being_killed_and_being_run_twice_at_once(visitor):
+    shutil.rmtree(visitor.cache / "environments", ignore_errors=True)
+    with visitor.start("--help") as doomed:
+        assert any(line.startswith("Fetching the Python packages") for line in doomed.stdout)
+        os.killpg(doomed.pid, signal.SIGKILL)
+    pair = [visitor.start("--help") for _ in range(2)]
+    said = [launcher.communicate()[0] for launcher in pair]
+    assert [launcher.returncode for launcher in pair] == [0, 0], said
+    assert "".join(said).count("Making a virtual environment") == 1
+    assert visitor.start("--help").communicate()[0].startswith("usage:")
+    assert not list(visitor.cache.glob("environments/*/bin/pytest"))
+
+
+def rewinds_and_uses_sudo(portal):
+    session = Session(portal)
+    assert session.details["backend"] == "gvisor"
+    session.run("echo one >note; sudo sh -c 'echo one >/etc/note'")
+    sleeper = session.run("setsid sleep 9999 >/dev/null 2>&1 & echo $!")
+    snapshot = session.post("snapshots")
+    session.run(f"kill {sleeper}; rm note; sudo rm /etc/note")
+    session.post("rewind", snapshot=snapshot["id"])
+    assert session.run(f"cat note /etc/note /proc/{sleeper}/comm; whoami").split() == [
+        "one",
+        "one",
+        "sleep",
+        "user",
+    ]
+    return session
+
+
+def test_with_subordinate_ids_nothing_is_lost(visitor, kit, portal_run_by):
+    # Root's template has the same owners, so a copy of its store spares a build.
+    for name in ("store", "templates"):
+        shutil.copytree(kit.cache / name, visitor.cache / name, dirs_exist_ok=True)
+        visitor.give(visitor.cache / name)
+    for folder in (visitor.cache, visitor.cache.parent):
+        os.chown(folder, visitor.uid, visitor.uid)
+    portal = portal_run_by(visitor.space("subordinate"))
+    visitor.give(portal.folder)
+    session = rewinds_and_uses_sudo(portal.start())
+    assert session.run("id -u; stat -c %U note /etc/note").split() == ["1000", "user", "root"]
+
+
+def test_without_subordinate_ids_only_owners_are_lost(visitor, kit, portal_run_by):
+    # Packing root's template spares the installation of its packages.
+    root = unpacked(kit.cache, detect(), open_store(kit.cache / "store").public_vault(), kit.template)
+    subprocess.run(["tar", "-cf", tarball := visitor.folder / "root.tar", "-C", root, "."], check=True)
+    tarball.chmod(0o644)
+    env = {"SPACE_TEMPLATE_TARBALL": str(tarball)}
+    portal = portal_run_by(visitor.space("single"), env=env)
+    visitor.give(portal.folder)
+    assert rewinds_and_uses_sudo(portal.start()).run("id -u") == "0"
+
+    doctor = visitor.start("doctor", env=env)
+    said = " ".join(doctor.communicate()[0].split())
+    assert doctor.returncode == 0, said
+    assert "file owners are lost" in said and "usermod --add-subuids" in said
+    assert "Start as root, on a machine that has loop devices" in said

@@ -1,0 +1,179 @@
+"""A real `space up`, as a child process with a data folder and a port of its own."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+
+from tests.support import eventually, processes
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SPACE = [sys.executable, "-m", "space_portal"]
+START_SECONDS = 280  # Enough to build the template, if `./space test` hasn't.
+
+
+def child_environment(extra=()):
+    """Without the developer's own portal settings, but with their cache and their choice of backend."""
+    kept = ("SPACE_CACHE_DIR", "SPACE_BACKENDS")
+    ours = {name: value for name, value in os.environ.items() if name in kept or name[:6] != "SPACE_"}
+    return {**ours, "PYTHONPATH": str(CHECKOUT), **dict(extra)}
+
+
+class Portal:
+    """`api` is an httpx client under /api/v1 for the first tenant's owner. It stays good across restarts."""
+
+    def __init__(self, *, env=None, args=()):
+        self.folder = Path(tempfile.mkdtemp(prefix="space-"))
+        self.data_dir = self.folder / "data"
+        self.env = dict(env or {})
+        self.args = list(args)
+        self.port = 0
+        self.process = self.url = self.api_key = self.api = None
+        self._log_path = self.folder / "portal.log"
+        self._clients = []
+
+    def launch(self):
+        """Starts it without waiting. Later starts keep the port."""
+        assert not self.running
+        command = [*SPACE, "up", "--data-dir", str(self.data_dir), "--port", str(self.port), *self.args]
+        with self._log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                command,
+                env=child_environment(self.env),
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def start(self, env=None):
+        self.env.update(env or {})
+        local_json = self.data_dir / "local.json"
+        local_json.unlink(missing_ok=True)  # A killed portal's stays until the new one has the lock.
+        earlier = len(self.log)
+        self.launch()
+
+        def settled():
+            return local_json.exists() or not self.running or "node hasn't started" in self.log[earlier:]
+
+        eventually(settled, START_SECONDS)
+        assert local_json.exists(), f"The portal didn't start:\n{self.log[earlier:][-6000:]}"
+        details = json.loads(local_json.read_text())
+        self.url, self.api_key = details["url"], details["api_key"]
+        self.port = httpx.URL(self.url).port
+        self.api = self.api or self.client(self.api_key)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        """Returns its exit status."""
+        self.process.send_signal(how)
+        return self.process.wait(120)
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def restart(self, env=None):
+        if self.running:
+            assert self.stop() == 0, self.log[-6000:]
+        return self.start(env)
+
+    def kill_node(self):
+        """`kill -9`. Returns once the portal has started another, which may not have dialled yet."""
+        old = self.node_pid
+        os.kill(old, signal.SIGKILL)
+        eventually(lambda: self.node_pid not in (None, old))
+
+    @property
+    def running(self):
+        return self.process is not None and self.process.poll() is None
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    @property
+    def node_pid(self):
+        return next(iter(processes.children(self.pid)), None)
+
+    @property
+    def log(self):
+        """Everything that it has printed, over all its starts."""
+        return self._log_path.read_text(errors="replace") if self._log_path.exists() else ""
+
+    @property
+    def ws_url(self):
+        return "ws" + self.url.removeprefix("http")
+
+    @property
+    def printed_link(self):
+        """The last set-password link that it printed."""
+        return re.findall(r"http\S+#\w+", self.log)[-1]
+
+    def client(self, api_key=None):
+        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        client = httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False)
+        self._clients.append(client)
+        return client
+
+    def command(self, *words):
+        """Runs another `space` command on this data folder."""
+        return subprocess.run(
+            [*SPACE, *words, "--data-dir", str(self.data_dir)],
+            env=child_environment(self.env),
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+
+    def _output(self, *words):
+        done = self.command(*words)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def new_tenant(self, name="Another team"):
+        """A client for a new tenant's owner, with `tenant_id` and `api_key` attributes."""
+        made = json.loads(self._output("tenant", "create", name))
+        client = self.client(made["api_key"])
+        client.tenant_id, client.api_key = made["id"], made["api_key"]
+        return client
+
+    def password_link(self, tenant_id=None):
+        """A fresh link for that tenant's owner, or the first tenant's."""
+        return self._output("password-link", *(["--tenant", tenant_id] if tenant_id else []))
+
+    def leftovers(self):
+        return processes.mentioning(self.data_dir)
+
+    def close(self):
+        """Ends it and removes everything that it made, whatever state a test left it in."""
+        try:
+            if not self.running and self.leftovers() and self.url:
+                self.start()  # Only a portal can tidy up after a killed one's sandboxes.
+            if self.running:
+                self._delete_sessions()
+                self.stop()
+        finally:
+            if self.running:
+                self.kill()
+            for pid in self.leftovers():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            for client in self._clients:
+                client.close()
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _delete_sessions(self):
+        """Quicker than letting the shutdown save them."""
+        for client in self._clients:
+            with suppress(httpx.HTTPError, RuntimeError):
+                for session in client.get("/sessions", params={"limit": 1000}).json().get("results", []):
+                    client.delete(f"/sessions/{session['id']}")
