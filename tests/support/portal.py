@@ -13,7 +13,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support import eventually, processes
+from tests.support import eventually, mocks, processes
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SPACE = [sys.executable, "-m", "space_portal"]
@@ -33,7 +33,7 @@ class Portal:
     def __init__(self, *, env=None, args=()):
         self.folder = Path(tempfile.mkdtemp(prefix="space-"))
         self.data_dir = self.folder / "data"
-        self.env = dict(env or {})
+        self.env = {**mocks.operator_settings(self.folder), **(env or {})}
         self.args = list(args)
         self.port = 0
         self.process = self.url = self.api_key = self.api = None
