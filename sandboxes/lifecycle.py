@@ -15,13 +15,13 @@ from django.db.models import F
 from django.dispatch import Signal
 from django.utils import timezone
 
-from sandboxes import events, links, orders
+from sandboxes import events, links, orders, signals
 from sandboxes.failures import RETRY_SECONDS, deleted_meanwhile, explain
 from sandboxes.models import EventKind, PauseReason, Session, State
 from sandboxes.orders import Saved
 from space_runtime.wire import Message, WireError
 from tenants.errors import Unavailable
-from tenants.models import Tenant
+from tenants.models import Member, Tenant
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,22 @@ def change(session: Session, **fields: Any) -> None:
         raise deleted_meanwhile()
     for name, value in fields.items():
         setattr(session, name, value)
+
+
+@transaction.atomic
+def add(
+    session: Session,
+    member: Member | None,
+    *,
+    origin: Session | None = None,
+    credentials: list[str] | None = None,
+    egress: dict[str, Any] | None = None,
+) -> None:
+    """Save a new row, as starting."""
+    session.state, session.epoch = State.STARTING, 1
+    session.save(force_insert=True)
+    wishes = {"credentials": credentials, "egress": egress}
+    signals.session_added.send(Session, session=session, member=member, origin=origin, **wishes)
 
 
 def refuse_during_shutdown() -> None:

@@ -31,6 +31,8 @@ MAX_LABELS = 64
 MAX_PATH_BYTES = 4095
 # Of standard output and of standard error each, when they are collected into one reply.
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
+MAX_GRANTS = 50
+MAX_SESSION_RULES = 200
 MAX_EVENTS = 1000
 # Memory is saved less often once a save stalls a session for longer than both of these.
 MAX_STALL_SECONDS = 0.5

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from django.db import connections
@@ -22,4 +23,4 @@ def tidily(work: Callable[[], T]) -> T:
 
 async def in_thread(work: Callable[[], T]) -> T:
     """The work runs to its end even if the caller is cancelled."""
-    return await asyncio.wrap_future(_waiters.submit(tidily, work))
+    return await asyncio.wrap_future(_waiters.submit(copy_context().run, tidily, work))

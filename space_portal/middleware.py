@@ -1,11 +1,26 @@
 """What holds for every request and reply."""
 
+from collections.abc import Callable
+
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.deprecation import MiddlewareMixin
 
 from space_portal.error_views import reply_with
+from tenants import audit
+from tenants.client_address import client_address
 from tenants.errors import SpaceError
+
+
+def audit_middleware(
+    get_response: Callable[[HttpRequest], HttpResponseBase],
+) -> Callable[[HttpRequest], HttpResponseBase]:
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        address = client_address(request.META.get("REMOTE_ADDR", ""), request.headers.get("X-Forwarded-For"))
+        with audit.acting_as(audit.Actor("visitor", address=address)):
+            return get_response(request)
+
+    return middleware
 
 
 class GuardMiddleware(MiddlewareMixin):

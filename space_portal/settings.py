@@ -111,12 +111,16 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
     "tenants",
     "sandboxes",
+    "credentials",
+    "network",
+    "ports",
     "snapshots",
     "dashboard",
 ]
 
 MIDDLEWARE = [
     "space_portal.middleware.GuardMiddleware",
+    "space_portal.middleware.audit_middleware",
     "django.middleware.security.SecurityMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

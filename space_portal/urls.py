@@ -6,7 +6,7 @@ from drf_spectacular.views import SpectacularJSONAPIView
 
 from space_portal import views
 
-_APPS = ("tenants", "sandboxes", "snapshots", "dashboard")
+_APPS = ("tenants", "sandboxes", "credentials", "network", "ports", "snapshots", "dashboard")
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/app/")),

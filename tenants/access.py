@@ -18,6 +18,7 @@ from django.http.cookie import parse_cookie
 from django.http.request import split_domain_port, validate_host
 from django.utils import timezone
 
+from tenants import audit
 from tenants.errors import NotFound
 from tenants.models import ApiKey, Member, User
 from tenants.rights import Right, Role
@@ -45,6 +46,7 @@ def member_for_key(secret: str) -> Member | None:
     now = timezone.now()
     if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
         ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
+    key.member.key = key
     return key.member
 
 
@@ -74,6 +76,7 @@ def member_required(
     def guarded(request: Any, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponseBase:
         request.member = member_for_cookie(request)
         if request.member is not None:
+            audit.identify(request.member)
             return view(request, *args, **kwargs)
         if request.headers.get("HX-Request"):
             # htmx would follow a redirect and put the sign-in page inside the current one.

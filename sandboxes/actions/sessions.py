@@ -38,6 +38,8 @@ def create_session(
     one_off: bool = False,
     snapshot_interval: int | None = None,
     record_terminals: bool = True,
+    credentials: list[str] | None = None,
+    egress: dict[str, Any] | None = None,
 ) -> Session:
     """Takes the fields of `NewSessionSerializer`. A session that does not start is not kept."""
     member.require(Right.WORK)
@@ -61,14 +63,12 @@ def create_session(
         record_terminals=record_terminals,
         wrapped_key=keys.wrap(member.tenant, keys.new_key()) if one_off else None,
         node=node,
-        state=State.STARTING,
-        epoch=1,
     )
     session.set_env(env or {})
     # The turn comes first, or the reconciler would take the new row for one that was cut short.
     with links.turn(session.pk, 0):
         with transaction.atomic():
-            session.save(force_insert=True)
+            lifecycle.add(session, member, credentials=credentials, egress=egress)
             events.record(session, EventKind.CREATED, f"It was created on the {backend} backend.")
         try:
             with lifecycle.exclusively(session):

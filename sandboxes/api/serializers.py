@@ -6,15 +6,10 @@ from typing import Any
 from rest_framework import serializers
 
 from sandboxes.api.fields import Env, Labels, Number
-from sandboxes.limits import IDLE_SECONDS, LIMITS, YEAR
+from sandboxes.limits import IDLE_SECONDS, LIMITS, MAX_GRANTS, MAX_SESSION_RULES, YEAR
 from sandboxes.models import Event, Session
 from tenants.api.serializers import StrictSerializer
 from tenants.models import MAX_NAME_LENGTH
-
-_NOT_OFFERED = {
-    "credentials": "This server can't grant credentials to a session.",
-    "egress": "This server gives sandboxes no network, so there is nothing to allow.",
-}
 
 
 def _limit(name: str, kind: Any = serializers.IntegerField, about: str = "") -> Any:
@@ -57,23 +52,33 @@ class SessionChangesSerializer(StrictSerializer):
     record_terminals = serializers.BooleanField(required=False, help_text="By default true.")
 
 
+class EgressSerializer(StrictSerializer):
+    allow = serializers.ListField(
+        child=serializers.CharField(),
+        required=False,
+        max_length=MAX_SESSION_RULES,
+        help_text="Each is `host`, `*.domain` or `host:port`.",
+    )
+
+
 class NewSessionSerializer(SessionChangesSerializer):
     name = serializers.CharField(required=False, allow_blank=True, max_length=MAX_NAME_LENGTH)
     template = serializers.CharField(required=False, allow_blank=True)
     backend = serializers.CharField(required=False, allow_blank=True, help_text="By default the node's best.")
     env = Env(required=False, help_text="Stored encrypted and never returned. The sandbox can read it.")
+    credentials = serializers.ListField(
+        child=serializers.CharField(max_length=MAX_NAME_LENGTH),
+        required=False,
+        max_length=MAX_GRANTS,
+        help_text="The names of the credentials to grant it.",
+    )
+    egress = EgressSerializer(required=False)
     one_off = serializers.BooleanField(
         required=False, help_text="Destroy it, with all its data, when its first command ends."
     )
 
     def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, Mapping):
-            for name, why in _NOT_OFFERED.items():
-                if data.get(name) not in (None, [], {}, {"allow": []}):
-                    raise serializers.ValidationError({name: [why]})
-            data = {name: value for name, value in data.items() if name not in _NOT_OFFERED}
-            data = without_nulls(data, but="idle_timeout")
-        return super().to_internal_value(data)
+        return super().to_internal_value(without_nulls(data, but="idle_timeout"))
 
 
 def without_nulls(data: Any, but: str = "") -> Any:

@@ -152,17 +152,16 @@ def _branch(member: Member, session: Session, origin: Snapshot, name: str) -> Se
     """It gets a snapshot of its own, so nothing that it needs goes with its parent."""
     inherited = ("tenant", "node", "backend", "template", "template_address", "sealed_env", "env_names")
     chosen = ("labels", "limits", "idle_timeout", "snapshot_interval", "record_terminals")
-    branch = Session.objects.create(
+    branch = Session(
         **{field: getattr(session, field) for field in (*inherited, *chosen)},
         created_by=member,
         name=name,
-        state=State.STARTING,
-        epoch=1,
         first_tree=origin.tree,
         head=origin.pk,
         parent=origin.pk,
         parent_session=session,
     )
+    lifecycle.add(branch, member, origin=session)
     first = Saved(origin.manifest, origin.tree, origin.has_memory, origin.memory_error)
     lifecycle.record_saved(branch, first, Trigger.FORK)
     events.record(branch, EventKind.CREATED, f"It was forked from “{session}”.", snapshot=first.id)

@@ -18,6 +18,7 @@ PACKAGES = [
     *("gcc", "g++", "libc6-dev", "make", "pkg-config"),
     *("sqlite3", "git", "curl", "wget", "ca-certificates", "openssh-client", "netbase", "tzdata"),
     *("ripgrep", "less", "nano", "vim-tiny", "procps", "psmisc", "jq", "file", "tree", "patch"),
+    *("openssh-server", "netcat-openbsd"),
     *("zip", "unzip", "xz-utils", "bzip2", "ncurses-base", "ncurses-bin"),
 ]
 
@@ -94,6 +95,9 @@ def finish_debian() -> None:
         for entry in Path(folder).rglob("*"):
             if entry.name.endswith((".log", ".xz", "-old")):
                 entry.unlink()
+    # Every sandbox would share them.
+    for key in Path("/etc/ssh").glob("ssh_host_*"):
+        key.unlink()
     # apt's own example names the public archive. This machine's mirror may be private.
     for example in Path("/usr/share/doc/apt/examples").iterdir():
         if example.name == "sources.list":

@@ -5,7 +5,6 @@ import math
 from datetime import timedelta
 from uuid import UUID
 
-from django.conf import settings
 from django.contrib import auth
 from django.db import transaction
 from django.http import HttpRequest
@@ -13,6 +12,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from tenants.access import TENANT_SESSION_KEY, access_membership
+from tenants.client_address import client_address
 from tenants.errors import Invalid, RateLimited
 from tenants.models import Member, SignInAttempt, User, normal_email
 
@@ -70,14 +70,8 @@ def _count_attempt(email_digest: str, address: str) -> None:
 
 
 def _client_address(request: HttpRequest) -> str:
-    try:
-        address = ipaddress.ip_address(request.META.get("REMOTE_ADDR", ""))
-        address = getattr(address, "ipv4_mapped", None) or address
-        forwarded = request.headers.get("X-Forwarded-For")
-        if forwarded and settings.SPACE_BEHIND_PROXY and address.is_loopback:
-            # Only the last entry is the proxy's own word.
-            address = ipaddress.ip_address(forwarded.rpartition(",")[2].strip())
-    except ValueError:
+    found = client_address(request.META.get("REMOTE_ADDR", ""), request.headers.get("X-Forwarded-For"))
+    if not found:
         return "unknown"
     # One IPv6 customer has a whole /64.
-    return str(ipaddress.ip_network((address.packed, 64 if address.version == 6 else 32), strict=False))
+    return str(ipaddress.ip_network((found, 64 if ":" in found else 32), strict=False))

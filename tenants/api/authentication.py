@@ -7,6 +7,7 @@ from django.middleware.csrf import CsrfViewMiddleware
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
+from tenants import audit
 from tenants.access import bearer_token, member_for_cookie, member_for_key
 from tenants.errors import Forbidden, Unauthenticated
 from tenants.models import Member, User
@@ -20,6 +21,7 @@ class ApiRequest(Request):
 
 def _admit(request: Request, member: Member) -> tuple[User, Member]:
     vars(request._request)["member"] = member
+    audit.identify(member)
     return member.user, member
 
 

@@ -23,6 +23,7 @@ class Migration(migrations.Migration):
                 ),
                 ("email", models.EmailField(blank=True, max_length=254, null=True, unique=True)),
                 ("is_active", models.BooleanField(default=True)),
+                ("is_operator", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
             ],
         ),
@@ -39,6 +40,30 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(auto_now_add=True)),
                 ("last_used_at", models.DateTimeField(null=True)),
                 ("revoked_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.PositiveBigIntegerField()),
+                ("at", models.DateTimeField()),
+                ("actor_kind", models.CharField(max_length=16)),
+                ("actor_id", models.CharField(max_length=64)),
+                ("actor_name", models.CharField(max_length=254)),
+                ("key_id", models.CharField(max_length=64)),
+                ("address", models.CharField(max_length=64)),
+                ("action", models.CharField(max_length=64)),
+                ("target_kind", models.CharField(max_length=64)),
+                ("target_id", models.CharField(max_length=64)),
+                ("target_name", models.CharField(max_length=254)),
+                ("details", models.TextField()),
+                ("digest", models.CharField(max_length=64)),
             ],
         ),
         migrations.CreateModel(
@@ -142,8 +167,42 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.CASCADE, related_name="members", to="tenants.tenant"
             ),
         ),
+        migrations.AddField(
+            model_name="auditentry",
+            name="tenant",
+            field=models.ForeignKey(
+                db_constraint=False,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to="tenants.tenant",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="member",
             constraint=models.UniqueConstraint(fields=("tenant", "user"), name="one_membership_per_tenant"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(fields=["tenant", "at"], name="tenants_aud_tenant__47fa13_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(fields=["tenant", "action", "number"], name="tenants_aud_tenant__c2b534_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(
+                fields=["tenant", "target_id", "number"], name="tenants_aud_tenant__870a30_idx"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="auditentry",
+            index=models.Index(
+                fields=["tenant", "actor_id", "number"], name="tenants_aud_tenant__0b47f9_idx"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="auditentry",
+            constraint=models.UniqueConstraint(fields=("tenant", "number"), name="one_entry_per_number"),
         ),
     ]

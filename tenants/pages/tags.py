@@ -65,6 +65,13 @@ def icon(name: str) -> SafeString:
     return format_html('<svg class="icon" aria-hidden="true"><use href="#icon-{}"></use></svg>', name)
 
 
+@register.simple_tag(takes_context=True)
+def section_link(context: template.Context, url: str, icon_name: str, text: str) -> SafeString:
+    here = f"{context['request'].path}/".startswith(f"{url}/")
+    mark = mark_safe(' aria-current="page"' if here else "")
+    return format_html('<a class="button quiet" href="{}"{}>{}{}</a>', url, mark, icon(icon_name), text)
+
+
 @cache
 def _sprite() -> str:
     return Path(str(finders.find("vendor/lucide/icons.svg"))).read_text()

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from sandboxes import guests, lifecycle, links, replies, vaults
 from sandboxes.actions.sessions import delete_session
-from sandboxes.models import Session, State
+from sandboxes.models import Session
 from sandboxes.output import TEXT, Collector, Result
 from sandboxes.replies import ANSWER_SECONDS, Command, GuestStream, Output
 from snapshots.models import Bisection, BisectionStep, Snapshot, Verdict
@@ -73,7 +73,7 @@ def _begin(bisection: Bisection, step: BisectionStep) -> bool:
     # The turn comes first, or the reconciler would take the new row for one that was cut short.
     with links.turn(fork.pk, 0):
         with transaction.atomic():
-            fork.save(force_insert=True)
+            lifecycle.add(fork, None, origin=session, credentials=None if bisection.with_env else [])
             if not _change(step, fork=fork):
                 transaction.set_rollback(True)
                 return False
@@ -101,8 +101,6 @@ def _new_fork(bisection: Bisection, snapshot: Snapshot) -> Session:
         idle_timeout=None,
         snapshot_interval=0,
         record_terminals=False,
-        state=State.STARTING,
-        epoch=1,
         manifest=snapshot.manifest if bisection.with_env else _files_alone(session, snapshot),
         tree=snapshot.tree,
         has_memory=with_memory,

@@ -1,17 +1,16 @@
 import uuid
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.db.models.functions import Lower
 
 from tenants.errors import Forbidden
+from tenants.models.tenants import Tenant
 from tenants.rights import RIGHTS_OF, Right, Role
 
-MAX_NAME_LENGTH = 100
-RETENTION_DAYS = 7
-MAX_RETENTION_DAYS = 365
+if TYPE_CHECKING:
+    from tenants.models.api_keys import ApiKey
 
 
 def normal_email(email: str) -> str:
@@ -29,6 +28,8 @@ class User(AbstractBaseUser):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     email = models.EmailField(unique=True, null=True, blank=True)
     is_active = models.BooleanField(default=True)
+    # Runs the installation. That gives no right inside any tenant.
+    is_operator = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects: ClassVar[UserManager] = UserManager()
@@ -42,31 +43,6 @@ class User(AbstractBaseUser):
         return self.email or "Owner"
 
 
-class Tenant(models.Model):
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    name = models.CharField(max_length=MAX_NAME_LENGTH)
-    wrapped_data_key = models.BinaryField()
-    wrapped_credentials_key = models.BinaryField()
-    created_at = models.DateTimeField(auto_now_add=True)
-
-    retention_days = models.PositiveIntegerField(default=RETENTION_DAYS)
-    record_terminals = models.BooleanField(default=True)
-    recording_since = models.DateTimeField(null=True)  # When that was last switched on.
-    # The operator's to set. Null takes the server's default, and 0 is no quota.
-    storage_quota_mb = models.PositiveBigIntegerField(null=True)
-    stored_bytes = models.PositiveBigIntegerField(default=0)
-    storage_warning = models.TextField(null=True)
-    thinned_at = models.DateTimeField(null=True)
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def quota_bytes(self) -> int | None:
-        own = self.storage_quota_mb
-        return int((settings.SPACE_STORAGE_QUOTA_MB if own is None else own) * 2**20) or None
-
-
 class Member(models.Model):
     """A user in one tenant. Every request acts as exactly one of these."""
 
@@ -75,6 +51,9 @@ class Member(models.Model):
     user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=16, choices=Role.choices)
     created_at = models.DateTimeField(auto_now_add=True)
+
+    # The key that this request came with, if any. It is no column.
+    key: "ApiKey | None" = None
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="one_membership_per_tenant")]
@@ -88,22 +67,6 @@ class Member(models.Model):
     def require(self, right: Right) -> None:
         if not self.may(right):
             raise Forbidden(f"Your role, {self.role}, lacks the right to {right.label}.")
-
-
-class ApiKey(models.Model):
-    """Acts as its member, with the role that the member has today. Only a hash of the key is kept."""
-
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    member = models.ForeignKey(Member, on_delete=models.CASCADE, related_name="api_keys")
-    name = models.CharField(max_length=MAX_NAME_LENGTH)
-    prefix = models.CharField(max_length=16)
-    digest = models.CharField(max_length=64, unique=True)
-    created_at = models.DateTimeField(auto_now_add=True)
-    last_used_at = models.DateTimeField(null=True)
-    revoked_at = models.DateTimeField(null=True)
-
-    def __str__(self) -> str:
-        return self.name
 
 
 class PasswordLink(models.Model):

@@ -1,0 +1,1 @@
+"""Secrets that sessions can use and never read."""

@@ -1,0 +1,1 @@
+"""The ways into a sandbox's ports: previews, forwarding and SSH."""

@@ -1,0 +1,1 @@
+"""Talks to a portal through its public API alone. Needs no Django."""

@@ -1,0 +1,6 @@
+"""Who did what, when and from where. Actions call `record`; the doors say who is acting."""
+
+from tenants.audit.actors import Actor, acting_as, identify
+from tenants.audit.chain import record
+
+__all__ = ["Actor", "acting_as", "identify", "record"]

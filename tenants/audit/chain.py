@@ -1,0 +1,77 @@
+"""Each entry's digest covers the entry and the digest before it (docs/audit.md)."""
+
+import hashlib
+import json
+from typing import Any
+from uuid import UUID
+
+from django.db import models, transaction
+from django.utils import timezone
+
+from tenants.audit.actors import current
+from tenants.models import AuditEntry, Tenant
+
+GENESIS = "0" * 64
+MAX_TEXT = 1000
+_MAX_ITEMS = 100
+
+
+@transaction.atomic
+def record(tenant: Tenant | UUID, action: str, target: models.Model | None = None, /, **details: Any) -> None:
+    """Call it in the change's transaction. `action` is `noun.verb_in_the_past`; details hold no secret."""
+    tenant_id = tenant.pk if isinstance(tenant, Tenant) else tenant
+    list(Tenant.objects.select_for_update().filter(pk=tenant_id).values_list("pk"))  # One writer at a time.
+    chain = AuditEntry.objects.filter(tenant_id=tenant_id).order_by("-number")
+    number, previous = chain.values_list("number", "digest").first() or (0, GENESIS)
+    actor = current()
+    entry = AuditEntry(
+        tenant_id=tenant_id,
+        number=number + 1,
+        at=timezone.now(),
+        actor_kind=actor.kind,
+        actor_id=actor.id,
+        actor_name=_storable(actor.name)[:254],
+        key_id=actor.key_id,
+        address=_storable(actor.address)[:64],
+        action=action,
+        target_kind=str(target._meta.verbose_name).replace(" ", "_") if target else "",
+        target_id=str(target.pk) if target else "",
+        target_name=_storable(str(target))[:254] if target else "",
+        details=json.dumps(_bounded(details), sort_keys=True, ensure_ascii=False),
+    )
+    entry.digest = digest_of(content_of(entry), previous)
+    entry.save(force_insert=True)
+
+
+def content_of(entry: AuditEntry) -> dict[str, Any]:
+    return {
+        "tenant": str(entry.tenant_id),
+        "number": entry.number,
+        "at": entry.at.isoformat(timespec="microseconds"),
+        "actor": {"kind": entry.actor_kind, "id": entry.actor_id, "name": entry.actor_name},
+        "key": entry.key_id,
+        "address": entry.address,
+        "action": entry.action,
+        "target": {"kind": entry.target_kind, "id": entry.target_id, "name": entry.target_name},
+        "details": json.loads(entry.details),
+    }
+
+
+def digest_of(content: dict[str, Any], previous: str) -> str:
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(f"{previous}{canonical}".encode()).hexdigest()
+
+
+def _storable(text: str) -> str:
+    return text.encode("utf-8", "backslashreplace").decode().replace("\0", "\\0")
+
+
+def _bounded(value: Any) -> Any:
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    if isinstance(value, dict):
+        return {_bounded(str(name)): _bounded(each) for name, each in list(value.items())[:_MAX_ITEMS]}
+    if isinstance(value, list | tuple):
+        return [_bounded(each) for each in value[:_MAX_ITEMS]]
+    text = _storable(str(value))
+    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…"
