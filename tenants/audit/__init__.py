@@ -2,5 +2,6 @@
 
 from tenants.audit.actors import Actor, acting_as, identify
 from tenants.audit.chain import record
+from tenants.audit.erasure import erase
 
-__all__ = ["Actor", "acting_as", "identify", "record"]
+__all__ = ["Actor", "acting_as", "erase", "identify", "record"]

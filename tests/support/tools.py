@@ -1,0 +1,33 @@
+"""Programs that only the tests need. Each is installed once, into the cache folder."""
+
+import shutil
+import subprocess
+
+from space_runtime.setup.cache import default_cache, fingerprint, locked
+from tests.support.waiting import need
+
+
+def npm_tool(*packages):
+    """The folder whose `node_modules` holds these packages, each given as `name@version`."""
+    quiet = ("--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts")
+    return _installed(packages, lambda folder: ["npm", "install", "--prefix", folder, *quiet, *packages])
+
+
+def conda_tool(*packages):
+    """The folder whose `bin` holds these conda-forge packages, each given as `name=version`."""
+    create = ("micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge")
+    return _installed(packages, lambda folder: [*create, "--prefix", folder, *packages])
+
+
+def _installed(packages, command_for):
+    folder = default_cache() / "test-tools" / fingerprint(packages)
+    whole = folder.with_suffix(".whole")
+    with locked(folder.with_suffix(".lock")):
+        if not whole.exists():
+            command = command_for(folder)
+            need(shutil.which(command[0]), f"{command[0]} is not on PATH, so {packages[0]} can't be had.")
+            shutil.rmtree(folder, ignore_errors=True)
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+            need(done.returncode == 0, f"{packages[0]} could not be installed: {done.stderr[-2000:]}")
+            whole.touch()
+    return folder
