@@ -108,8 +108,8 @@ def _first_owner() -> "Member":
 
 def _local_api_key(folder: DataFolder, owner: "Member") -> str:
     """The same key at every start, unless it was revoked."""
-    from tenants.access import member_for_key
     from tenants.actions.api_keys import create_api_key
+    from tenants.key_access import member_for_key
 
     path = folder.secrets / "local-api-key"
     if member_for_key(secret := read_text(path)) != owner:

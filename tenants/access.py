@@ -1,7 +1,6 @@
 """Who is asking, and which of this app's objects they may have."""
 
 from collections.abc import Callable, Mapping
-from datetime import timedelta
 from functools import wraps
 from importlib import import_module
 from typing import Any, Concatenate, ParamSpec
@@ -16,17 +15,14 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.http.cookie import parse_cookie
 from django.http.request import split_domain_port, validate_host
-from django.utils import timezone
 
 from tenants import audit
 from tenants.errors import NotFound
-from tenants.models import ApiKey, Member, User
-from tenants.rights import Right, Role
-from tenants.tokens import digest
+from tenants.key_access import member_for_key
+from tenants.models import Member, User
+from tenants.rights import Role
 
 TENANT_SESSION_KEY = "tenant"
-# A write for each request would make every call queue for the database's one writer.
-LAST_USE_PRECISION = timedelta(minutes=1)
 
 P = ParamSpec("P")
 
@@ -35,19 +31,6 @@ class PageRequest(HttpRequest):
     """The request's type in a view under `member_required`."""
 
     member: Member
-
-
-def member_for_key(secret: str) -> Member | None:
-    live = ApiKey.objects.filter(revoked_at=None, member__user__is_active=True)
-    try:
-        key = live.select_related("member__tenant", "member__user").get(digest=digest(secret))
-    except ApiKey.DoesNotExist:
-        return None
-    now = timezone.now()
-    if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
-        ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
-    key.member.key = key
-    return key.member
 
 
 def bearer_token(authorization: str) -> str:
@@ -64,7 +47,19 @@ def member_for_cookie(request: HttpRequest) -> Member | None:
     chosen = [
         member for member in members if str(member.tenant_id) == request.session.get(TENANT_SESSION_KEY)
     ]
-    return next(iter(chosen or members), None)
+    member = next(iter(chosen or members), None)
+    if member:
+        member.sign_in_key = request.session.session_key
+    return member
+
+
+def sign_in_stands(member: Member) -> bool:
+    """Whether the browser sign-in that admitted them, if one did, would still admit them to this tenant."""
+    if member.sign_in_key is None:
+        return True
+    request = HttpRequest()
+    request.session = import_module(settings.SESSION_ENGINE).SessionStore(member.sign_in_key)
+    return auth.get_user(request) == member.user
 
 
 def member_required(
@@ -126,21 +121,6 @@ def access_membership(user: User, tenant_id: UUID) -> Member:
     if member is None:
         raise NotFound("No such tenant.")
     return member
-
-
-def visible_api_keys(member: Member) -> QuerySet[ApiKey]:
-    """Live keys, newest first: the member's own, or with the right to manage, the whole tenant's."""
-    keys = ApiKey.objects.filter(member__tenant=member.tenant, revoked_at=None)
-    if not member.may(Right.MANAGE):
-        keys = keys.filter(member=member)
-    return keys.select_related("member__user").order_by("-created_at")
-
-
-def access_api_key(member: Member, key_id: UUID) -> ApiKey:
-    key = visible_api_keys(member).filter(pk=key_id).first()
-    if key is None:
-        raise NotFound("No such API key.")
-    return key
 
 
 def first_owner(tenant_id: UUID | None = None) -> Member | None:

@@ -8,8 +8,9 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
 from tenants import audit
-from tenants.access import bearer_token, member_for_cookie, member_for_key
+from tenants.access import bearer_token, member_for_cookie
 from tenants.errors import Forbidden, Unauthenticated
+from tenants.key_access import member_for_key
 from tenants.models import Member, User
 
 

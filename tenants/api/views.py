@@ -6,11 +6,11 @@ from rest_framework import serializers
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from tenants.access import access_api_key, visible_api_keys
 from tenants.actions.api_keys import create_api_key, revoke_api_key
 from tenants.api.authentication import ApiRequest
 from tenants.api.pagination import NewestFirst, paginated
 from tenants.api.serializers import StrictSerializer, validated
+from tenants.key_access import access_api_key, visible_api_keys
 from tenants.models import MAX_NAME_LENGTH
 
 

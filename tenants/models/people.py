@@ -54,6 +54,8 @@ class Member(models.Model):
 
     # The key that this request came with, if any. It is no column.
     key: "ApiKey | None" = None
+    # Or the browser sign-in that it came with: the cookie's value, and so a secret.
+    sign_in_key: str | None = None
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="one_membership_per_tenant")]

@@ -3,8 +3,9 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from tenants.access import PageRequest, access_api_key, visible_api_keys
+from tenants.access import PageRequest
 from tenants.actions.api_keys import create_api_key, revoke_api_key
+from tenants.key_access import access_api_key, visible_api_keys
 from tenants.pages.replies import done, from_htmx, newest_first, page
 
 

@@ -6,10 +6,10 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from tenants.access import member_for_key
 from tenants.actions import api_keys
 from tenants.actions.api_keys import create_api_key
 from tenants.errors import Conflict, Forbidden
+from tenants.key_access import member_for_key
 from tenants.models import ApiKey
 from tenants.rights import Right, Role
 

@@ -1,0 +1,43 @@
+"""Whose API key this is, and which keys a member may have."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from tenants.errors import NotFound
+from tenants.models import ApiKey, Member
+from tenants.rights import Right
+from tenants.tokens import digest
+
+# A write for each request would make every call queue for the database's one writer.
+LAST_USE_PRECISION = timedelta(minutes=1)
+
+
+def member_for_key(secret: str) -> Member | None:
+    live = ApiKey.objects.filter(revoked_at=None, member__user__is_active=True)
+    try:
+        key = live.select_related("member__tenant", "member__user").get(digest=digest(secret))
+    except ApiKey.DoesNotExist:
+        return None
+    now = timezone.now()
+    if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
+        ApiKey.objects.filter(pk=key.pk).update(last_used_at=now)
+    key.member.key = key
+    return key.member
+
+
+def visible_api_keys(member: Member) -> QuerySet[ApiKey]:
+    """Live keys, newest first: the member's own, or with the right to manage, the whole tenant's."""
+    keys = ApiKey.objects.filter(member__tenant=member.tenant, revoked_at=None)
+    if not member.may(Right.MANAGE):
+        keys = keys.filter(member=member)
+    return keys.select_related("member__user").order_by("-created_at")
+
+
+def access_api_key(member: Member, key_id: UUID) -> ApiKey:
+    key = visible_api_keys(member).filter(pk=key_id).first()
+    if key is None:
+        raise NotFound("No such API key.")
+    return key
