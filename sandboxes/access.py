@@ -14,6 +14,8 @@ def visible_sessions(member: Member) -> QuerySet[Session]:
     """Newest first."""
     member.require(Right.SEE)
     sessions = Session.objects.filter(tenant_id=member.tenant_id, throwaway=False)
+    if member.only_session:
+        sessions = sessions.filter(pk=member.only_session)
     return sessions.select_related("tenant", "node").order_by("-created_at", "-pk")
 
 

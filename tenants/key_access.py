@@ -16,7 +16,7 @@ LAST_USE_PRECISION = timedelta(minutes=1)
 
 
 def member_for_key(secret: str) -> Member | None:
-    live = ApiKey.objects.filter(revoked_at=None, member__user__is_active=True)
+    live = ApiKey.objects.live().filter(member__user__is_active=True)
     try:
         key = live.select_related("member__tenant", "member__user").get(digest=digest(secret))
     except ApiKey.DoesNotExist:
@@ -29,11 +29,15 @@ def member_for_key(secret: str) -> Member | None:
 
 
 def visible_api_keys(member: Member) -> QuerySet[ApiKey]:
-    """Live keys, newest first: the member's own, or with the right to manage, the whole tenant's."""
+    """Those not revoked, newest first: with the right to manage, the whole tenant's, or else one's own.
+
+    A key's own are itself and those that came from it, or a weak key could revoke its member's strong ones.
+    """
+    member.require(Right.SEE)
     keys = ApiKey.objects.filter(member__tenant=member.tenant, revoked_at=None)
     if not member.may(Right.MANAGE):
-        keys = keys.filter(member=member)
-    return keys.select_related("member__user").order_by("-created_at")
+        keys = keys.family_of(member.key) if member.key else keys.filter(member=member)
+    return keys.select_related("member__user", "parent").order_by("-created_at")
 
 
 def access_api_key(member: Member, key_id: UUID) -> ApiKey:

@@ -12,6 +12,7 @@ from tenants.access import bearer_token, member_for_cookie
 from tenants.errors import Forbidden, Unauthenticated
 from tenants.key_access import member_for_key
 from tenants.models import Member, User
+from tenants.session_keys import refuse_closed_route
 
 
 class ApiRequest(Request):
@@ -34,7 +35,9 @@ class KeyAuthentication(BaseAuthentication):
             return None
         member = member_for_key(token)
         if member is None:
-            raise Unauthenticated("This API key is unknown or revoked.")
+            raise Unauthenticated("This API key is unknown, expired or revoked.")
+        if member.only_session:
+            refuse_closed_route(request._request)
         return _admit(request, member)
 
     def authenticate_header(self, request: Request) -> str:

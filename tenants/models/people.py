@@ -64,11 +64,19 @@ class Member(models.Model):
         return str(self.user)
 
     def may(self, right: Right) -> bool:
-        return right in RIGHTS_OF[self.role]
+        return right in RIGHTS_OF[self.role] and (self.key is None or right in self.key.scopes)
 
     def require(self, right: Right) -> None:
-        if not self.may(right):
+        if right not in RIGHTS_OF[self.role]:
             raise Forbidden(f"Your role, {self.role}, lacks the right to {right.label}.")
+        if not self.may(right):
+            message = f"This API key lacks the scope `{right}`, which it needs to {right.label}."
+            raise Forbidden(message, code="missing_scope")
+
+    @property
+    def only_session(self) -> uuid.UUID | None:
+        """The one session that this request's key is limited to, if it is."""
+        return self.key.session_id if self.key else None
 
 
 class PasswordLink(models.Model):
