@@ -20,6 +20,7 @@ from sandboxes.failures import RETRY_SECONDS, deleted_meanwhile, explain
 from sandboxes.models import EventKind, PauseReason, Session, State
 from sandboxes.orders import Saved
 from space_runtime.wire import Message, WireError
+from tenants import audit
 from tenants.errors import Unavailable
 from tenants.models import Member, Tenant
 
@@ -74,8 +75,14 @@ def add(
     """Save a new row, as starting."""
     session.state, session.epoch = State.STARTING, 1
     session.save(force_insert=True)
+    made = {"backend": session.backend, "env": session.env_names, "fork_of": origin and origin.pk}
+    audit.record(session.tenant, "session.created", session, **made)
     wishes = {"credentials": credentials, "egress": egress}
     signals.session_added.send(Session, session=session, member=member, origin=origin, **wishes)
+
+
+def _audit_order(session: Session, order: str, **details: Any) -> None:
+    audit.record(session.tenant, f"sandbox.{order}_ordered", session, epoch=session.epoch, **details)
 
 
 def refuse_during_shutdown() -> None:
@@ -120,6 +127,7 @@ def resume(session: Session) -> None:
 
 def finish_start(session: Session) -> str | None:
     """Returns why processes did not come back, if they didn't."""
+    _audit_order(session, "start")
     try:
         lost = orders.start(session)
     except WireError as error:
@@ -149,6 +157,7 @@ def _record_failed_start(session: Session, error: WireError) -> None:
 
 def freeze(session: Session, *, if_idle_for: int | None = None) -> tuple[Saved, Message | None]:
     """From pausing or rewinding: save the sandbox and leave it frozen. If that fails it runs on."""
+    _audit_order(session, "pause", reason=session.pause_reason or "rewind")
     try:
         saved = orders.pause(session, if_idle_for=if_idle_for)
     except WireError as error:
@@ -218,6 +227,7 @@ def let_go(session: Session, why: str) -> None:
 
 
 def _release(session: Session) -> None:
+    _audit_order(session, "release")
     # All is saved and recorded, so the step has succeeded. The reconciler repeats a failed release.
     with suppress(WireError):
         orders.release(session.node_id, session.pk, session.epoch)
@@ -277,8 +287,10 @@ def _repair_running(session: Session, status: Message | None) -> None:
     elif status["state"] == "stopped":
         pause(session, PauseReason.STOPPED)
     # The row stays as it is: if this fails, the node still has the only copy of the newest files.
-    elif lost := orders.start(session):
-        events.record(session, EventKind.PROCESSES_LOST, lost)
+    else:
+        _audit_order(session, "start", reason="repair")
+        if lost := orders.start(session):
+            events.record(session, EventKind.PROCESSES_LOST, lost)
 
 
 def settle_unless_paused(session: Session) -> None:

@@ -1,7 +1,7 @@
 """Work that may wait long for a node, kept off the event loop and off the threads that others share."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
@@ -19,6 +19,12 @@ def tidily(work: Callable[[], T]) -> T:
         return work()
     finally:
         connections.close_all()
+
+
+def several(jobs: Iterable[Callable[[], T]], at_once: int) -> list[T]:
+    """Each acts for whoever the caller acts for."""
+    with ThreadPoolExecutor(at_once) as pool:
+        return [each.result() for each in [pool.submit(copy_context().run, tidily, job) for job in jobs]]
 
 
 async def in_thread(work: Callable[[], T]) -> T:

@@ -85,6 +85,17 @@ def _parser() -> argparse.ArgumentParser:
     check = store.add_parser("check", parents=[common], help="verify it all, and say what any damage affects")
     check.set_defaults(run=_check_store)
 
+    audit = commands.add_parser("audit", help="look after the audit log").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    verify = audit.add_parser("verify", parents=[common], help="check that no entry was changed or removed")
+    source = verify.add_mutually_exclusive_group()
+    source.add_argument("--tenant", type=UUID, metavar="ID", help="default: every tenant")
+    source.add_argument("--file", type=Path, help="an export in JSON Lines; needs no data folder")
+    verify.add_argument("--checkpoint", default="", help="what an earlier check printed")
+    verify.add_argument("--filtered", action="store_true", help="the file may leave entries out")
+    verify.set_defaults(run=_verify_audit)
+
     link = commands.add_parser("password-link", parents=[common], help="print a link that sets a password")
     whose = link.add_mutually_exclusive_group()
     whose.add_argument("email", nargs="?", metavar="EMAIL", help="default: the first tenant's owner")
@@ -165,6 +176,20 @@ def _check_store(folder: DataFolder, options: argparse.Namespace) -> int:
     from space_portal import store_check
 
     return store_check.run(folder)
+
+
+def _verify_audit(folder: DataFolder, options: argparse.Namespace) -> int:
+    import django
+
+    if options.file:
+        django.setup()
+    else:
+        _open_existing(folder)
+    from space_portal import audit_check
+
+    if options.file:
+        return audit_check.check_export(options.file, options.checkpoint, filtered=options.filtered)
+    return audit_check.check_database(options.tenant, options.checkpoint)
 
 
 def _password_link(folder: DataFolder, options: argparse.Namespace) -> int:

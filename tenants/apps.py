@@ -1,6 +1,7 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.db.models.signals import post_migrate, pre_migrate
 
 
 class TenantsConfig(AppConfig):
@@ -8,3 +9,6 @@ class TenantsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("tenants.api.schema")  # Its classes register themselves.
+        guards = import_module("tenants.audit.guards")
+        pre_migrate.connect(guards.lift, self)
+        post_migrate.connect(guards.install, self)

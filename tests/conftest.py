@@ -1,7 +1,10 @@
 import secrets
 from contextlib import ExitStack
+from importlib import import_module
 
 import pytest
+from django.apps import apps
+from django.db.models.signals import post_migrate
 from django.test import override_settings
 
 from tests.support.portal import Portal
@@ -15,6 +18,8 @@ def _own_data_folder(tmp_path_factory):
     if not settings.configured:
         yield
         return
+    # Django empties a test's database table by table, which the audit log's guards would refuse.
+    post_migrate.disconnect(import_module("tenants.audit.guards").install, apps.get_app_config("tenants"))
     folder = tmp_path_factory.mktemp("data")
     (folder / "secrets").mkdir()
     (folder / "secrets/root-key").write_text(secrets.token_hex(32))

@@ -1,14 +1,13 @@
 """One action on many sessions. Each has its own outcome, and a failure stops none of the others."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from uuid import UUID
 
 from sandboxes.access import access_session
 from sandboxes.actions.sessions import delete_session, pause_session, resume_session
-from sandboxes.threads import tidily
+from sandboxes.threads import several
 from tenants.errors import SpaceError
 from tenants.models import Member
 from tenants.rights import Right
@@ -29,9 +28,7 @@ class Outcome:
 def act_on_many(member: Member, action: str, sessions: Sequence[UUID]) -> list[Outcome]:
     """In the order given, without repeats."""
     member.require(Right.WORK)
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        jobs = [partial(_act, member, action, each) for each in dict.fromkeys(sessions)]
-        return list(pool.map(tidily, jobs))
+    return several([partial(_act, member, action, each) for each in dict.fromkeys(sessions)], _AT_ONCE)
 
 
 def _act(member: Member, action: str, session_id: UUID) -> Outcome:

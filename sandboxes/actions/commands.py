@@ -21,6 +21,7 @@ from sandboxes.replies import ANSWER_SECONDS, Command, Gap, GuestStream, Output
 from sandboxes.threads import in_thread
 from sandboxes.uploads import Source, upload
 from space_runtime.wire import Message, WireError
+from tenants import audit
 from tenants.errors import Invalid, NotFound
 
 MAX_BACKGROUND = int(os.environ.get("SPACE_MAX_BACKGROUND") or 5)
@@ -123,6 +124,8 @@ def _start(
             await asyncio.wait([feeding], timeout=_INPUT_PATIENCE_SECONDS)
         return stream, started
 
+    # Not its text, which is sealed in the session's history under this id.
+    audit.record(session.tenant, "command.started", session, command=args["id"], background=background)
     _attendance = links.attend(session.pk)
     return guests.reach(session, "command.start", args, talk, keep_open=True)
 
@@ -231,10 +234,12 @@ def follow_command(
 
 
 def send_input(session: Session, command_id: str, source: Source, *, close: bool = False) -> None:
+    audit.record_folded(session.tenant, "command.given_input", session, command=command_id)
     upload(session, "command.input", {"id": command_id, "close": close}, source, replies.nothing)
 
 
 def stop_command(session: Session, command_id: str) -> Command:
     """Returns once its whole process tree has ended."""
+    audit.record(session.tenant, "command.stopped", session, command=command_id)
     _attendance = links.attend(session.pk)
     return guests.call(session, "command.stop", {"id": command_id}, replies.command)

@@ -12,6 +12,7 @@ from sandboxes.threads import in_thread
 from sandboxes.uploads import Source, upload
 from space_runtime.store import Files
 from space_runtime.wire import Message, WireError
+from tenants import audit
 
 ARCHIVE_FORMATS = ("tar", "tar.gz", "zip")
 # For work on a whole tree, of which the guest says nothing until it is done.
@@ -66,33 +67,40 @@ def _download(session: Session, op: str, args: Message, wake: bool) -> Download:
 
 
 def read_file(session: Session, path: str, *, wake: bool = True) -> Download:
+    audit.record_folded(session.tenant, "file.read", session, path=absolute(path))
     if files := _stored(session, path):
         return stored_files.read(files, path)
     return _download(session, "file.read", {"path": absolute(path)}, wake)
 
 
 def read_archive(session: Session, path: str, format: str, *, wake: bool = True) -> Download:
+    audit.record_folded(session.tenant, "folder.downloaded", session, path=absolute(path))
     return _download(session, "archive.read", {"path": absolute(path), "format": format}, wake)
 
 
 def write_file(session: Session, path: str, source: Source) -> Entry:
     """Makes parent folders. A broken upload changes nothing."""
+    audit.record(session.tenant, "file.written", session, path=absolute(path))
     return upload(session, "file.write", {"path": absolute(path)}, source, replies.entry)
 
 
 def write_archive(session: Session, path: str, source: Source) -> Unpacked:
+    audit.record(session.tenant, "folder.uploaded", session, path=absolute(path))
     return upload(session, "archive.write", {"path": absolute(path)}, source, replies.unpacked, _TREE_SECONDS)
 
 
 def make_folder(session: Session, path: str) -> Entry:
+    audit.record(session.tenant, "folder.created", session, path=absolute(path))
     return guests.call(session, "file.mkdir", {"path": absolute(path)}, replies.entry)
 
 
 def move_file(session: Session, source: str, destination: str, *, overwrite: bool = False) -> Entry:
     args = {"source": absolute(source), "destination": absolute(destination), "overwrite": overwrite}
+    audit.record(session.tenant, "file.moved", session, **args)
     return guests.call(session, "file.move", args, replies.entry, seconds=_TREE_SECONDS)
 
 
 def delete_file(session: Session, path: str) -> None:
     """A folder goes with all that is in it."""
+    audit.record(session.tenant, "file.deleted", session, path=absolute(path))
     guests.call(session, "file.delete", {"path": absolute(path)}, replies.nothing, seconds=_TREE_SECONDS)

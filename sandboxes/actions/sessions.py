@@ -13,7 +13,7 @@ from sandboxes.failures import RETRY_SECONDS
 from sandboxes.limits import IDLE_SECONDS, default_limits
 from sandboxes.models import BASE_TEMPLATE, DoomedVault, EventKind, Node, PauseReason, Session, State
 from space_runtime.wire import WireError
-from tenants import keys
+from tenants import audit, keys
 from tenants.errors import Conflict, Invalid, SpaceError, Unavailable
 from tenants.models import Member
 from tenants.rights import Right
@@ -110,7 +110,9 @@ def update_session(session: Session, **changes: Any) -> None:
         if changes.get("record_terminals") and not session.record_terminals:
             changes["recording_since"] = timezone.now()
         if changes:
-            lifecycle.change(session, **changes)
+            with transaction.atomic():
+                lifecycle.change(session, **changes)
+                audit.record(session.tenant, "session.changed", session, **changes)
 
 
 def pause_session(session: Session) -> None:
@@ -137,6 +139,7 @@ def delete_session(session: Session) -> None:
             remains = DoomedVault(session_id=row.pk, node_id=row.node_id, epoch=row.epoch)
             if row.one_off:
                 remains.save()
+            audit.record(row.tenant_id, "session.deleted", row)
             session_deleted.send(Session, session=row)
             row.delete()
         released = False

@@ -5,6 +5,7 @@ import re
 from sandboxes import guests, replies
 from sandboxes.models import Session
 from sandboxes.replies import Terminal
+from tenants import audit
 from tenants.errors import Invalid
 
 DEFAULT_TERMINAL = "main"
@@ -26,4 +27,5 @@ def list_terminals(session: Session, *, wake: bool = False) -> list[Terminal]:
 
 
 def close_terminal(session: Session, name: str) -> None:
-    guests.call(session, "terminal.close", {"name": check_name(name)}, replies.nothing)
+    audit.record(session.tenant, "terminal.closed", session, terminal=check_name(name))
+    guests.call(session, "terminal.close", {"name": name}, replies.nothing)

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any
 
+from tenants.client_address import client_address
+
 Scope = Mapping[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -11,6 +13,10 @@ Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
 def header(scope: Scope, name: bytes) -> str:
     return next((value.decode("latin-1") for key, value in scope["headers"] if key == name), "")
+
+
+def address_of(scope: Scope) -> str:
+    return client_address((scope.get("client") or [""])[0], header(scope, b"x-forwarded-for"))
 
 
 async def until_first_ends(*jobs: Coroutine[Any, Any, None]) -> None:

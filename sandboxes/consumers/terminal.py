@@ -14,14 +14,16 @@ from sandboxes import guests, links, replies
 from sandboxes.access import access_session
 from sandboxes.actions.sessions import resume_session
 from sandboxes.actions.terminals import DEFAULT_TERMINAL, check_name
-from sandboxes.consumers.asgi import Receive, Scope, Send, header, until_first_ends
+from sandboxes.consumers.asgi import Receive, Scope, Send, address_of, header, until_first_ends
 from sandboxes.failures import explain
 from sandboxes.models import Session, State
 from sandboxes.replies import MAX_TERMINAL_SIDE, GuestStream
 from sandboxes.threads import in_thread
 from space_runtime.wire import Message, WireError
+from tenants import audit
 from tenants.access import bearer_token, member_for_websocket
 from tenants.errors import Forbidden, Invalid, NotFound, SpaceError, TooLarge, Unauthenticated
+from tenants.models import Member
 from tenants.rights import Right
 
 RECHECK_SECONDS = 3
@@ -42,9 +44,11 @@ async def serve_terminal(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         viewer = _Viewer(scope, receive, send)
         await viewer.check_rights()
-        await send({"type": "websocket.accept"})
-        accepted = True
-        await viewer.serve()
+        with audit.acting_as(audit.Actor.of(viewer.member, address_of(scope))):
+            await viewer.record_attach()
+            await send({"type": "websocket.accept"})
+            accepted = True
+            await viewer.serve()
     except SpaceError as error:
         if not accepted:
             # A program sees a refused handshake for what it is. A browser can't tell one from a
@@ -81,6 +85,7 @@ def _flag(query: dict[str, str], name: str, default: bool) -> bool:
 
 
 class _Viewer:
+    member: Member
     _session: Session
     _may_type: bool
 
@@ -107,9 +112,13 @@ class _Viewer:
             raise Unauthenticated("Sign in, or send an API key in the Authorization header.")
         session_id = self._scope["url_route"]["kwargs"]["id"]
         self._session = await database_sync_to_async(access_session)(member, session_id, need=Right.READ)
-        self._may_type = member.may(Right.WORK)
+        self.member, self._may_type = member, member.may(Right.WORK)
         if not self._may_type:
             self._keys.clear()
+
+    async def record_attach(self) -> None:
+        session, details = self._session, {"terminal": self._name, "may_type": self._may_type}
+        await in_thread(lambda: audit.record(session.tenant, "terminal.attached", session, **details))
 
     async def serve(self) -> None:
         await until_first_ends(self._listen(), self._keep_attached(), self._keep_checking())

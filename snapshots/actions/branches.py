@@ -1,6 +1,5 @@
 """Rewind and fork. History is a tree, and neither overwrites any of it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,10 +11,11 @@ from sandboxes.failures import deleted_meanwhile, interrupted
 from sandboxes.models import EventKind, Session, State
 from sandboxes.orders import Saved
 from sandboxes.text import sentence
-from sandboxes.threads import tidily
+from sandboxes.threads import several
 from snapshots.actions.snapshots import state_at_rest, take_snapshot
 from snapshots.models import Snapshot, Trigger
 from space_runtime.wire import WireError
+from tenants import audit
 from tenants.errors import Conflict, Invalid, SpaceError
 from tenants.models import MAX_NAME_LENGTH, Member
 
@@ -74,6 +74,7 @@ def rewind(session: Session, snapshot: Snapshot) -> Rewound:
             dropped = _not_undoable(undo) if had_processes and not undo.has_memory else None
             if dropped:
                 events.record(session, EventKind.PROCESSES_LOST, dropped, snapshot=undo.pk)
+            audit.record(session.tenant, "session.rewound", session, to=target.pk, undo=undo.pk)
             where = f"“{target}”" if target.name else "an earlier moment"
             _aim_at(session, target, f"It was rewound to {where}.", undo)
             if not target.has_memory:
@@ -122,8 +123,7 @@ def fork(
             if not Snapshot.objects.filter(pk=origin.pk).exists():
                 raise deleted_meanwhile()
             forks = [_branch(member, session, origin, each) for each in _names(session, name, count)]
-    with ThreadPoolExecutor(_STARTS_AT_ONCE) as pool:
-        failures = list(pool.map(tidily, [partial(_start, each) for each in forks]))
+    failures = several([partial(_start, each) for each in forks], _STARTS_AT_ONCE)
     if unreadable := next((each for each in failures if each and each.code == _UNREADABLE), None):
         for each in forks:
             delete_session(each)

@@ -15,6 +15,7 @@ from space_runtime import store
 from space_runtime.store import Change, Files
 from space_runtime.store.compare import Skip
 from space_runtime.store.files import to_bytes
+from tenants import audit
 from tenants.errors import Invalid
 
 _PATCH_PIECE_BYTES = 256 * 1024
@@ -26,6 +27,12 @@ PAGE_PATH_BYTES = 256 * 1024
 class Comparison:
     old: Files
     new: Files
+    # Whose files these are.
+    sessions: tuple[Session, ...] = ()
+
+    def note_read(self, action: str, **details: str) -> None:
+        for session in self.sessions:
+            audit.record_folded(session.tenant, action, session, **details)
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,8 @@ class ChangePage:
 def compare(session: Session, since: Snapshot | None = None, until: Snapshot | None = None) -> Comparison:
     """By default from its creation to now. A snapshot may be another session's, to compare forks."""
     old = files_of(since) if since else vaults.files(session, session.first_tree)
-    return Comparison(old, files_of(until) if until else vaults.files(session, tree_now(session)))
+    new = files_of(until) if until else vaults.files(session, tree_now(session))
+    return Comparison(old, new, tuple(end.session if end else session for end in (since, until)))
 
 
 def tree_now(session: Session) -> str | None:
@@ -97,6 +105,7 @@ def patch(
     if shared not in (root, under):
         raise Invalid("root: This folder doesn't hold `path`, so the patch would be empty.", field="root")
     under = max(root, under, key=len)
+    comparison.note_read("changes.downloaded", path=under)
     skip = folding.skip_below(under) if fold else None
     waiting = bytearray()
     with vaults.reading():

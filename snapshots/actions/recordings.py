@@ -16,6 +16,7 @@ from sandboxes import autosave, vaults
 from sandboxes.models import Session
 from snapshots.models import Recording
 from space_runtime.store import Vault
+from tenants import audit
 
 # A screen is painted from at most this much of what came before it.
 _REPLAY_BYTES = 512 * 1024
@@ -96,6 +97,7 @@ def list_recordings(session: Session) -> list[dict[str, Any]]:
 
 def screen_at(session: Session, terminal: str, at: datetime | None = None) -> PastScreen:
     """The frames after `at` go on from it exactly."""
+    audit.record_folded(session.tenant, "recording.viewed", session, terminal=terminal)
     at = at or timezone.now()
     _catch_up(session, at)
     vault = vaults.session_vault(session)
@@ -124,6 +126,7 @@ def frames_from(
     *,
     after: int = 0,
 ) -> FramePage:
+    audit.record_folded(session.tenant, "recording.viewed", session, terminal=terminal)
     if not after:
         _catch_up(session, until)
     vault, frames, length = vaults.session_vault(session), list[Frame](), 0
@@ -140,6 +143,7 @@ def asciicast(
     session: Session, terminal: str, since: datetime | None = None, until: datetime | None = None
 ) -> Iterator[bytes]:
     """Version 2, lazily. From `since`, it opens with the screen as it was then."""
+    audit.record_folded(session.tenant, "recording.downloaded", session, terminal=terminal)
     _catch_up(session, until)
     opening = []
     if since and (past := screen_at(session, terminal, since)).recorded:

@@ -17,6 +17,7 @@ from snapshots.actions.snapshots import files_of, take_snapshot
 from snapshots.models import Snapshot, Trigger
 from space_runtime.store import Files, restoring
 from space_runtime.store.restoring import Step
+from tenants import audit
 from tenants.errors import Conflict, Invalid, SpaceError, TooLarge
 
 MAX_STEPS = 500_000
@@ -87,6 +88,7 @@ def restore(session: Session, snapshot: Snapshot, path: str) -> Plan:
         plan = Plan(stored_path(path, then, now), undo_snapshot=undo)
         with vaults.reading():
             differs = next(_steps(now, then, plan.path), None) is not None
+        audit.record(session.tenant, "file.restored", session, path=plan.path, snapshot=snapshot.pk)
         if differs:
             source = f"“{snapshot}”" if snapshot.name else f"{snapshot.created_at:%Y-%m-%d %H:%M:%S} UTC"
             title = f"restore {shlex.quote(shown(plan.path))} from {source}"

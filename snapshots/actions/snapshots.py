@@ -5,14 +5,16 @@ from typing import Any
 
 from django.db import transaction
 
-from sandboxes import events, lifecycle, orders, vaults
+from sandboxes import events, lifecycle, orders, stored_files, vaults
 from sandboxes.models import Session, State
 from sandboxes.orders import Saved
+from sandboxes.stored_files import Download
 from sandboxes.text import sentence
 from snapshots.actions.collection import want_collection
 from snapshots.buckets import Tally
 from snapshots.models import Snapshot, Trigger
 from space_runtime.store import Files
+from tenants import audit
 from tenants.errors import NotFound
 
 MAX_AUTHORS = 50
@@ -65,6 +67,7 @@ def take_snapshot(
         saved = orders.snapshot(session, memory=memory) if running else state_at_rest(session)
         with transaction.atomic():
             lifecycle.record_saved(session, saved, trigger, name)
+            audit.record(session.tenant, "snapshot.taken", session, snapshot=saved.id, trigger=trigger)
             return session.snapshots.get(pk=saved.id)
 
 
@@ -73,7 +76,9 @@ def rename_snapshot(snapshot: Snapshot, name: str) -> None:
     with transaction.atomic():
         if not Snapshot.objects.filter(pk=snapshot.pk).update(name=name):
             raise NotFound("No such snapshot.")
-        events.note_change(snapshot.session)
+        session = snapshot.session
+        events.note_change(session)
+        audit.record(session.tenant, "snapshot.renamed", session, snapshot=snapshot.pk, name=name)
     snapshot.name = name
 
 
@@ -86,6 +91,7 @@ def delete_snapshot(snapshot: Snapshot) -> None:
             return
         if session.head == row.pk:
             lifecycle.change(session, head=row.parent)
+        audit.record(session.tenant, "snapshot.deleted", session, snapshot=row.pk, name=row.name)
         remove(session, [row])
 
 
@@ -110,6 +116,12 @@ def remove(session: Session, rows: list[Snapshot]) -> None:
     Snapshot.objects.filter(pk__in=leaving).delete()
     tally.save()
     want_collection(session)
+
+
+def read_file(snapshot: Snapshot, path: str) -> Download:
+    session, path = snapshot.session, stored_files.absolute(path)
+    audit.record_folded(session.tenant, "file.read", session, path=path, snapshot=snapshot.pk)
+    return stored_files.read(files_of(snapshot), path)
 
 
 def files_of(snapshot: Snapshot) -> Files:

@@ -8,7 +8,6 @@ from rest_framework import serializers
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from sandboxes import stored_files
 from sandboxes.access import access_session
 from sandboxes.actions.editing import first_bytes
 from sandboxes.api.contents import IMAGE_REPLY
@@ -145,5 +144,5 @@ class SnapshotImageView(APIView):
     @extend_schema(summary="Show a raster image of a snapshot", parameters=[PathQuery], responses=IMAGE_REPLY)
     def get(self, request: ApiRequest, id: UUID) -> HttpResponseBase:
         snapshot = access_snapshot(request.member, id, need=Right.READ)
-        download = stored_files.read(snapshots.files_of(snapshot), path_in(request))
+        download = snapshots.read_file(snapshot, path_in(request))
         return image_response(first_bytes(snapshot.session, download, MAX_IMAGE_BYTES))

@@ -85,8 +85,8 @@ class SnapshotView(APIView):
 class SnapshotFileView(APIView):
     @extend_schema(summary="Read a file of a snapshot", parameters=[PathQuery], responses=RAW_REPLY)
     def get(self, request: ApiRequest, id: UUID) -> HttpResponseBase:
-        files = snapshots.files_of(access_snapshot(request.member, id, need=Right.READ))
-        download = stored_files.read(files, path_in(request))
+        snapshot = access_snapshot(request.member, id, need=Right.READ)
+        download = snapshots.read_file(snapshot, path_in(request))
         return attachment(download.chunks, download.entry.name)
 
 

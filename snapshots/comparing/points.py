@@ -47,7 +47,8 @@ class Range:
         """Also gives a pin. With it, later calls see the same "now", and the node isn't asked again."""
         pins = pin.partition(",")[::2]
         (old, first), (new, second) = _tree(self.old, pins[0]), _tree(self.new, pins[1])
-        comparison = Comparison(vaults.files(self.old.session, old), vaults.files(self.new.session, new))
+        sessions = self.old.session, self.new.session
+        comparison = Comparison(vaults.files(sessions[0], old), vaults.files(sessions[1], new), sessions)
         return comparison, f"{first},{second}" if first or second else ""
 
 

@@ -51,7 +51,7 @@ def snapshot_list(request: PageRequest, session: Session) -> Panel:
 def file_browser(request: PageRequest, session: Session, snapshot_id: UUID) -> Panel:
     snapshot = access_snapshot(request.member, snapshot_id, need=Right.READ)
     files = snapshots.files_of(snapshot)
-    list_folder, read = partial(stored_files.list_folder, files), partial(stored_files.read, files)
+    list_folder, read = partial(stored_files.list_folder, files), partial(snapshots.read_file, snapshot)
     template, context = browse(request, session, list_folder, read, f"/api/v1/snapshots/{snapshot.pk}/files")
     return template, context | {"snapshot": snapshot}
 

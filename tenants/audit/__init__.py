@@ -3,5 +3,6 @@
 from tenants.audit.actors import Actor, acting_as, identify
 from tenants.audit.chain import record
 from tenants.audit.erasure import erase
+from tenants.audit.folding import record_folded
 
-__all__ = ["Actor", "acting_as", "erase", "identify", "record"]
+__all__ = ["Actor", "acting_as", "erase", "identify", "record", "record_folded"]

@@ -38,12 +38,18 @@ def record(tenant: Tenant | UUID, action: str, target: models.Model | None = Non
         target_id=str(target.pk) if target else "",
         target_name=_storable(str(target))[:254] if target else "",
         details=json.dumps(_bounded(details), sort_keys=True, ensure_ascii=False),
+        previous=previous,
     )
-    entry.digest = digest_of(content_of(entry), previous)
+    entry.digest = digest_of(_content_of(entry), previous)
     entry.save(force_insert=True)
 
 
-def content_of(entry: AuditEntry) -> dict[str, Any]:
+def published(entry: AuditEntry) -> dict[str, Any]:
+    """As the API and the export give it."""
+    return {**_content_of(entry), "previous": entry.previous, "digest": entry.digest}
+
+
+def _content_of(entry: AuditEntry) -> dict[str, Any]:
     return {
         "tenant": str(entry.tenant_id),
         "number": entry.number,

@@ -67,6 +67,7 @@ class Migration(migrations.Migration):
                 ("target_id", models.CharField(max_length=64)),
                 ("target_name", models.CharField(max_length=254)),
                 ("details", models.TextField()),
+                ("previous", models.CharField(max_length=64)),
                 ("digest", models.CharField(max_length=64)),
             ],
         ),

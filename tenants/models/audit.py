@@ -19,6 +19,7 @@ class AuditEntry(models.Model):
     target_id = models.CharField(max_length=64)
     target_name = models.CharField(max_length=254)
     details = models.TextField()  # JSON, kept as the very text that was hashed.
+    previous = models.CharField(max_length=64)
     digest = models.CharField(max_length=64)
 
     class Meta:

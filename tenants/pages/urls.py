@@ -1,6 +1,6 @@
 from django.urls import path
 
-from tenants.pages import api_keys, sign_in
+from tenants.pages import api_keys, audit, sign_in
 
 app_name = "tenants"
 urlpatterns = [
@@ -11,4 +11,6 @@ urlpatterns = [
     path("keys", api_keys.key_list, name="keys"),
     path("keys/new", api_keys.create, name="key_create"),
     path("keys/<uuid:id>/revoke", api_keys.revoke, name="key_revoke"),
+    path("audit", audit.log, name="audit"),
+    path("audit/verify", audit.verify, name="audit_verify"),
 ]

@@ -11,6 +11,7 @@ from sandboxes.actions.sessions import delete_session
 from sandboxes.limits import COMMAND_SECONDS
 from sandboxes.models import Session
 from snapshots.models import Bisection, BisectionState, CommandRecord, Snapshot
+from tenants import audit
 from tenants.errors import Conflict, Invalid, RateLimited
 
 MAX_RUNNING = 3
@@ -54,6 +55,7 @@ def start_bisection(
                 )
             ended = session.bisections.exclude(state=BisectionState.RUNNING).order_by("-created_at")
             session.bisections.filter(pk__in=list(ended.values_list("pk", flat=True)[MAX_KEPT:])).delete()
+            audit.record(session.tenant, "bisection.started", session, good=good.pk, bad=bad.pk)
             return session.bisections.create(
                 command=command,
                 cwd=cwd,
@@ -108,6 +110,8 @@ def finish(bisection: Bisection, state: BisectionState, message: str, **outcome:
 
 def cancel_bisection(bisection: Bisection) -> None:
     """Repeating is harmless."""
+    session = bisection.session
+    audit.record(session.tenant, "bisection.cancelled", session, bisection=bisection.pk)
     finish(bisection, BisectionState.CANCELLED, "It was cancelled.")
     bisection.refresh_from_db()
 
