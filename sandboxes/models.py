@@ -27,6 +27,7 @@ class Node(models.Model):
     template_address = models.CharField(max_length=ADDRESS_LENGTH, null=True)
     backends = models.JSONField(default=list)
     problems = models.JSONField(default=list)
+    registries = models.JSONField(default=list)
     greeted_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:

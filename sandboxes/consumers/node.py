@@ -7,11 +7,11 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from sandboxes import lifecycle, links, reconciler
+from sandboxes import lifecycle, links, node_calls, reconciler
 from sandboxes.consumers.asgi import Receive, Scope, Send, header, until_first_ends
 from sandboxes.models import Node
 from sandboxes.threads import in_thread
-from space_runtime.wire import NODE_PROTOCOL, Channel, Message, ProtocolError, Stream, WireError
+from space_runtime.wire import NODE_PROTOCOL, Channel, Message, ProtocolError, Stream
 from tenants.access import bearer_token
 from tenants.tokens import digest
 
@@ -60,7 +60,7 @@ class _Connection:
         while True:
             await self._send({"type": "websocket.send", "bytes": await self._outbox.get()})
 
-    async def _answer(self, stream: Stream) -> Message:
+    async def _answer(self, stream: Stream) -> Message | None:
         node_id = self._link.node_id
         if stream.op == "hello":
             await in_thread(partial(_record_hello, node_id, stream.args))
@@ -69,7 +69,7 @@ class _Connection:
         elif stream.op == "changed":
             reconciler.hear_hint(node_id, UUID(stream.args["session"]))
         else:
-            raise WireError("unknown_op", f"The portal does not know {stream.op}.")
+            return await node_calls.serve(node_id, stream)
         return {}
 
 
@@ -79,5 +79,6 @@ def _record_hello(node_id: UUID, hello: Message) -> None:
         template_address=hello["template"],
         backends=hello["backends"],
         problems=hello["problems"],
+        registries=hello.get("registries", []),
         greeted_at=timezone.now(),
     )

@@ -28,6 +28,7 @@ class Migration(migrations.Migration):
                 ("template_address", models.CharField(max_length=64, null=True)),
                 ("backends", models.JSONField(default=list)),
                 ("problems", models.JSONField(default=list)),
+                ("registries", models.JSONField(default=list)),
                 ("greeted_at", models.DateTimeField(null=True)),
             ],
         ),

@@ -1,0 +1,1 @@
+"""Every change, for the pages, the API and the node alike."""

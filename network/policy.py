@@ -1,0 +1,65 @@
+"""What a session may reach today."""
+
+from django.conf import settings
+from django.db.models import Q
+
+from network import no_grants as for_gateway
+from network.authority import authority
+from network.limits import POLICY_SECONDS
+from network.models import NetworkRule, NetworkSettings
+from sandboxes.models import Session
+from space_runtime.egress import Place, Policy, Rule
+from space_runtime.egress.hosts import WEB_PORTS
+
+
+def settings_of(tenant_id: object) -> NetworkSettings:
+    return NetworkSettings.objects.get_or_create(tenant_id=tenant_id)[0]
+
+
+def page_of(session: Session) -> str:
+    return f"{settings.SPACE_PUBLIC_URL}/app/sessions/{session.pk}/network"
+
+
+def _rules_in_force(session: Session, switches: NetworkSettings) -> tuple[Rule, ...]:
+    rows = NetworkRule.objects.filter(Q(session=session) | Q(tenant_id=session.tenant_id, session=None))
+    if switches.admins_only:
+        rows = rows.filter(by_admin=True)
+    return tuple(dict.fromkeys(row.rule for row in rows.order_by("created_at")))
+
+
+def policy_for(session: Session) -> Policy:
+    switches = settings_of(session.tenant_id)
+    certificate, key = authority(session.tenant, switches)
+    granted = for_gateway.bindings(session)
+    return Policy(
+        rules=_rules_in_force(session, switches),
+        credentials=tuple(granted.bindings),
+        registries=switches.registries,
+        public_internet=switches.public_internet,
+        env=granted.env,
+        ca_certificate=certificate,
+        ca_key=key,
+        help_url=page_of(session),
+        valid_for=bounded(granted.valid_for),
+    )
+
+
+def bounded(valid_for: float | None) -> float:
+    return POLICY_SECONDS if valid_for is None else max(0, min(valid_for, POLICY_SECONDS))
+
+
+class Reach:
+    """Says whether a plain rule for a place would add anything to what a session has."""
+
+    def __init__(self, session: Session) -> None:
+        switches = settings_of(session.tenant_id)
+        self._public_internet = switches.public_internet
+        self._rules = [rule for rule in _rules_in_force(session, switches) if not rule.methods + rule.paths]
+
+    def includes(self, place: Place, *, tcp: bool = False) -> bool:
+        return all(self._includes(place.host, port, tcp=tcp or port not in WEB_PORTS) for port in place.ports)
+
+    def _includes(self, host: str, port: int, *, tcp: bool) -> bool:
+        if tcp:
+            return any(rule.allows_tcp(host, port) for rule in self._rules)
+        return self._public_internet or any(rule.place.covers(host, port) for rule in self._rules)
