@@ -69,13 +69,17 @@ class DataFolder:
             self._ensure_secret("signing-key")
             self.database.touch(mode=0o600)
             _start_django()
-            from tenants import keys
-            from tenants.models import Tenant
+            from tenants.encryption import root
 
-            if tenant := Tenant.objects.order_by("created_at").first():
-                keys.data_key(tenant)  # A lost root key must stop us here, and never be replaced.
-            else:
+            if not root.is_in_use():  # A lost root key must stop us here, and never be replaced.
                 self._ensure_secret("root-key")
+
+    def rotate_root_key(self) -> int:
+        """With the database open. Returns how many tenants' keys were rewrapped."""
+        from tenants.encryption import root
+
+        with self._setting_up():
+            return root.rotate(lambda text: write_private(self.secrets / "root-key", text))
 
     @contextmanager
     def _setting_up(self) -> Iterator[None]:

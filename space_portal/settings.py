@@ -91,6 +91,11 @@ SPACE_SNAPSHOT_INTERVAL = environment.number("SPACE_SNAPSHOT_INTERVAL", 60, or_z
 SPACE_STORAGE_QUOTA_MB = environment.number("SPACE_STORAGE_QUOTA_MB", 0, or_zero=True)
 SPACE_DISK_RESERVE_MB = environment.number("SPACE_DISK_RESERVE_MB", 1024)
 
+# Tenants' own keys. The lease is a promise, so it can only be shortened.
+
+SPACE_KEY_LEASE_SECONDS = min(max(environment.number("SPACE_KEY_LEASE_SECONDS", 60), 5), 60)
+SPACE_KEY_FILES_DIR = Path(os.environ.get("SPACE_KEY_FILES_DIR") or SPACE_DATA_DIR / "key-files")
+
 # Django
 
 DEBUG = False

@@ -1,86 +1,89 @@
-"""The root key wraps two keys for each tenant. A tenant's data key wraps the keys of its one-off sessions.
-
-A wrapped key is a version byte, a 12-byte nonce, and the key under AES-256-GCM. The version, the purpose
-and the tenant's id are authenticated with it, so it can't be moved to another column or tenant.
+"""A tenant's two keys, for the apps that seal things. Every call raises `KeyUnavailable` while they are out
+of use, so ask again for each piece of work and keep neither a key nor what it opened (docs/encryption.md).
 """
 
-import secrets
+from collections.abc import Callable
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
-from django.conf import settings
+from django.db import transaction
 
-from tenants.errors import Unavailable
+from tenants.encryption import leases
+from tenants.encryption.leases import refusal, saving, seconds_left
+from tenants.encryption.root import installation_key, open_secret, root_keys, seal_secret
+from tenants.encryption.sealing import KEY_BYTES, KeyUnavailable, Pair, new_key, seal, unseal
 from tenants.models import Tenant
 
-KEY_BYTES = 32
-_VERSION = b"\x01"
-_NONCE_BYTES = 12
-
-
-class KeyUnavailable(Unavailable):
-    code = "key_unavailable"
-
-
-def new_key() -> bytes:
-    return secrets.token_bytes(KEY_BYTES)
+__all__ = [
+    "KEY_BYTES",
+    "KeyUnavailable",
+    "installation_key",
+    "new_key",
+    "open_secret",
+    "refusal",
+    "saving",
+    "seal_secret",
+    "seconds_left",
+]
 
 
 def give_keys(tenant: Tenant) -> None:
-    """Sets the two keys of a tenant that is not saved yet."""
-    tenant.wrapped_data_key = _seal(_root_key(), new_key(), "data", tenant)
-    tenant.wrapped_credentials_key = _seal(_root_key(), new_key(), "credentials", tenant)
+    """Sets the two keys of a tenant that is not saved yet. Call it in the transaction that saves it."""
+    for name, wrapped in Pair(new_key(), new_key()).columns(tenant, root_keys()[0]).items():
+        setattr(tenant, name, wrapped)
+
+
+def usable(tenant: Tenant) -> bool:
+    """Cheap, and right for a row that was read long ago."""
+    return refusal(tenant) is None
+
+
+def require(tenant: Tenant) -> None:
+    if error := refusal(tenant):
+        raise error
 
 
 def data_key(tenant: Tenant) -> bytes:
     """Seals the tenant's snapshots. A node holds it while it works for that tenant."""
-    return _open(_root_key(), bytes(tenant.wrapped_data_key), "data", tenant)
+    return pair(tenant).data
 
 
 def credentials_key(tenant: Tenant) -> bytes:
     """Never leaves the portal."""
-    return _open(_root_key(), bytes(tenant.wrapped_credentials_key), "credentials", tenant)
+    return pair(tenant).credentials
 
 
-def wrap(tenant: Tenant, key: bytes) -> bytes:
-    """Makes a one-off session's own key safe to keep in its row."""
-    return _seal(_session_wrapping_key(tenant), key, "session", tenant)
+def pair(tenant: Tenant) -> Pair:
+    try:
+        return _pair(tenant)
+    except KeyUnavailable as error:
+        if error.code != KeyUnavailable.code or tenant._state.adding:
+            raise
+    # They may have been rewrapped since the row was read, which the transaction keeps from happening again.
+    with transaction.atomic():
+        return _pair(Tenant.objects.filter(pk=tenant.pk).first() or tenant)
+
+
+def _pair(tenant: Tenant) -> Pair:
+    require(tenant)
+    lease = leases.lease_of(tenant)
+    return (lease and lease.keys) or Pair.of(tenant, root_keys())
+
+
+def wrap(tenant: Tenant, value: bytes) -> bytes:
+    """Makes a small value, such as a one-off session's own key, safe to keep in a row."""
+    return seal(_row_key(tenant), value, "session", tenant.pk)
 
 
 def unwrap(tenant: Tenant, wrapped: bytes | memoryview) -> bytes:
-    return _open(_session_wrapping_key(tenant), bytes(wrapped), "session", tenant)
+    return unwrapper(tenant)(wrapped)
 
 
-def _session_wrapping_key(tenant: Tenant) -> bytes:
+def unwrapper(tenant: Tenant) -> Callable[[bytes | memoryview], bytes]:
+    """`unwrap` for many rows of one request."""
+    key = _row_key(tenant)
+    return lambda wrapped: unseal([key], wrapped, "session", tenant.pk)
+
+
+def _row_key(tenant: Tenant) -> bytes:
     return HKDF(SHA256(), KEY_BYTES, salt=None, info=b"space-portal session keys").derive(data_key(tenant))
-
-
-def _root_key() -> bytes:
-    try:
-        key = bytes.fromhex((settings.SPACE_SECRETS_DIR / "root-key").read_text())
-    except (OSError, ValueError):
-        key = b""
-    if len(key) != KEY_BYTES:
-        raise KeyUnavailable("The root key is missing or damaged. Restore secrets/root-key from a backup.")
-    return key
-
-
-def _context(version: bytes, purpose: str, tenant: Tenant) -> bytes:
-    return version + f"space-portal {purpose} key of {tenant.pk}".encode()
-
-
-def _seal(outer: bytes, key: bytes, purpose: str, tenant: Tenant) -> bytes:
-    nonce = secrets.token_bytes(_NONCE_BYTES)
-    return _VERSION + nonce + AESGCM(outer).encrypt(nonce, key, _context(_VERSION, purpose, tenant))
-
-
-def _open(outer: bytes, wrapped: bytes, purpose: str, tenant: Tenant) -> bytes:
-    version, nonce, sealed = wrapped[:1], wrapped[1 : 1 + _NONCE_BYTES], wrapped[1 + _NONCE_BYTES :]
-    try:
-        return AESGCM(outer).decrypt(nonce, sealed, _context(version, purpose, tenant))
-    except (InvalidTag, ValueError):
-        raise KeyUnavailable(
-            f"The tenant's {purpose} key doesn't open. Restore this database's own secrets/root-key."
-        ) from None

@@ -5,9 +5,13 @@ from django.conf import settings
 from django.utils import timezone
 
 from tenants.actions.sign_in import ATTEMPT_WINDOW
+from tenants.encryption import leases, scrubbing
 from tenants.models import PasswordLink, SignInAttempt
 
-BEAT_SCHEDULE = {"forget-expired-sign-ins": {"task": "tenants.tasks.forget_expired", "schedule": 3600}}
+BEAT_SCHEDULE = {
+    "renew-key-leases": {"task": "tenants.tasks.renew_keys", "schedule": 1, "options": {"expires": 1}},
+    "forget-expired-sign-ins": {"task": "tenants.tasks.forget_expired", "schedule": 3600},
+}
 
 
 def forget_expired() -> None:
@@ -17,4 +21,10 @@ def forget_expired() -> None:
     import_module(settings.SESSION_ENGINE).SessionStore.clear_expired()
 
 
+def renew_keys() -> None:
+    leases.renew_due()
+    scrubbing.scrub_if_owed()
+
+
 shared_task(forget_expired)
+shared_task(renew_keys)

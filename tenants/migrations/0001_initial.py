@@ -72,6 +72,18 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="InstallationKey",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("wrapped", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Member",
             fields=[
                 (
@@ -94,6 +106,31 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Tenant",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                ("name", models.CharField(max_length=100)),
+                ("wrapped_data_key", models.BinaryField()),
+                ("wrapped_credentials_key", models.BinaryField()),
+                ("has_own_key", models.BooleanField(default=False)),
+                ("key_wrapped_at", models.DateTimeField(null=True)),
+                ("key_revoked_at", models.DateTimeField(null=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("deleted_at", models.DateTimeField(null=True)),
+                ("session_defaults", models.JSONField(default=dict)),
+                ("retention_days", models.PositiveIntegerField(default=7)),
+                ("record_terminals", models.BooleanField(default=True)),
+                ("recording_since", models.DateTimeField(null=True)),
+                ("storage_quota_mb", models.PositiveBigIntegerField(null=True)),
+                ("stored_bytes", models.PositiveBigIntegerField(default=0)),
+                ("storage_warning", models.TextField(null=True)),
+                ("thinned_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="SignInAttempt",
             fields=[
                 (
@@ -105,26 +142,6 @@ class Migration(migrations.Migration):
                 ("email_digest", models.CharField(db_index=True, max_length=64)),
                 ("address", models.CharField(db_index=True, max_length=64)),
                 ("at", models.DateTimeField(auto_now_add=True, db_index=True)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Tenant",
-            fields=[
-                (
-                    "id",
-                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
-                ),
-                ("name", models.CharField(max_length=100)),
-                ("wrapped_data_key", models.BinaryField()),
-                ("wrapped_credentials_key", models.BinaryField()),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("retention_days", models.PositiveIntegerField(default=7)),
-                ("record_terminals", models.BooleanField(default=True)),
-                ("recording_since", models.DateTimeField(null=True)),
-                ("storage_quota_mb", models.PositiveBigIntegerField(null=True)),
-                ("stored_bytes", models.PositiveBigIntegerField(default=0)),
-                ("storage_warning", models.TextField(null=True)),
-                ("thinned_at", models.DateTimeField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -174,6 +191,38 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(
                 on_delete=django.db.models.deletion.CASCADE, related_name="api_keys", to="tenants.member"
             ),
+        ),
+        migrations.CreateModel(
+            name="OwnKey",
+            fields=[
+                (
+                    "tenant",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="own_key",
+                        serialize=False,
+                        to="tenants.tenant",
+                    ),
+                ),
+                ("provider", models.CharField(max_length=16)),
+                ("place", models.JSONField()),
+                ("sealed_credentials", models.BinaryField()),
+                ("ciphertext", models.TextField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("available", "Available"),
+                            ("unreachable", "Unreachable"),
+                            ("revoked", "Revoked"),
+                        ],
+                        default="available",
+                        max_length=16,
+                    ),
+                ),
+                ("problem", models.TextField(blank=True)),
+            ],
         ),
         migrations.AddField(
             model_name="member",

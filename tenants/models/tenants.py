@@ -1,4 +1,5 @@
 import uuid
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -6,6 +7,10 @@ from django.db import models
 MAX_NAME_LENGTH = 100
 RETENTION_DAYS = 7
 MAX_RETENTION_DAYS = 365
+_GUARDED = {
+    *("id", "wrapped_data_key", "wrapped_credentials_key"),
+    *("has_own_key", "key_wrapped_at", "key_revoked_at", "deleted_at"),
+}
 
 
 class Tenant(models.Model):
@@ -13,8 +18,15 @@ class Tenant(models.Model):
     name = models.CharField(max_length=MAX_NAME_LENGTH)
     wrapped_data_key = models.BinaryField()
     wrapped_credentials_key = models.BinaryField()
+    has_own_key = models.BooleanField(default=False)
+    key_wrapped_at = models.DateTimeField(null=True)  # By the last switch or rotation.
+    key_revoked_at = models.DateTimeField(null=True)  # In the portal.
     created_at = models.DateTimeField(auto_now_add=True)
+    # Its keys and members are gone, and the rest is being removed.
+    deleted_at = models.DateTimeField(null=True)
 
+    # What new sessions get in place of the server's defaults: `limits` and `idle_timeout`.
+    session_defaults = models.JSONField(default=dict)
     retention_days = models.PositiveIntegerField(default=RETENTION_DAYS)
     record_terminals = models.BooleanField(default=True)
     recording_since = models.DateTimeField(null=True)  # When that was last switched on.
@@ -26,6 +38,12 @@ class Tenant(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def save(self, **options: Any) -> None:  # type: ignore[override]
+        """A row that was read before a rewrap must not write the old wrapping back."""
+        if not self._state.adding and options.get("update_fields") is None:
+            options["update_fields"] = {field.name for field in self._meta.fields} - _GUARDED
+        super().save(**options)
 
     @property
     def quota_bytes(self) -> int | None:

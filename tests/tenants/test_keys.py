@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from tenants import keys
+from tenants.encryption.sealing import seal
 from tenants.models import Tenant
 
 
@@ -23,6 +24,7 @@ def test_a_wrapped_key_opens_only_for_its_tenant_and_purpose(owner, stranger):
     stranger.tenant.wrapped_data_key = owner.tenant.wrapped_data_key
     owner.tenant.wrapped_data_key = owner.tenant.wrapped_credentials_key
     for tenant in (owner.tenant, stranger.tenant):
+        tenant.save(update_fields=["wrapped_data_key"])
         with pytest.raises(keys.KeyUnavailable):
             keys.data_key(tenant)
 
@@ -50,5 +52,6 @@ def test_keys_wrapped_in_the_first_format_still_open(settings, tmp_path):
         "6d3d96115ac76773c916e599f452ede1041840163e374fb48e0637e93ced"
     )
     tenant = Tenant(id=uuid.UUID(int=1), wrapped_data_key=bytes.fromhex(data))
+    tenant.wrapped_credentials_key = seal(b"\x11" * 32, b"c" * 32, "credentials", tenant.pk)
     assert keys.data_key(tenant) == b"d" * 32
     assert keys.unwrap(tenant, bytes.fromhex(session)) == b"s" * 32

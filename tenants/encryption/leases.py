@@ -1,0 +1,219 @@
+"""Whether a tenant's keys may be used now. This process holds them only as long as its provider says yes.
+
+A lease runs from the start of the last call that the provider granted. The keys serve for its first part,
+and for the rest only to save running work. A refusal goes to that part at once.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection, connections, transaction
+from django.utils import timezone
+
+from tenants import audit
+from tenants.encryption.providers import Provider, ProviderError, Refused, provider_of
+from tenants.encryption.sealing import KEY_BYTES, KeyUnavailable, Pair
+from tenants.models import KeyState, OwnKey, Tenant
+
+log = logging.getLogger(__name__)
+
+# As shares of the lease.
+_RENEW_AFTER = 1 / 6
+_USABLE_FOR = 0.6
+
+
+@dataclass
+class Lease:
+    keys: Pair | None = None
+    began: float = 0
+    confirmed_at: datetime | None = None
+    tried: float = field(default_factory=lambda: _now())
+    state: str = KeyState.AVAILABLE
+    problem: str = ""
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.began + float(settings.SPACE_KEY_LEASE_SECONDS) - _now(), 0) if self.keys else 0
+
+    @property
+    def serves(self) -> bool:
+        for_saving = (1 - _USABLE_FOR) * float(settings.SPACE_KEY_LEASE_SECONDS)
+        return self.state != KeyState.REVOKED and self.seconds_left > for_saving
+
+
+_leases: dict[UUID, Lease] = {}
+# A row that was read before a revocation doesn't know of it.
+_revoked_at: dict[UUID, datetime] = {}
+_destroyed: set[UUID] = set()
+_turns: dict[UUID, threading.RLock] = {}
+_saving = ContextVar("saving", default=False)
+
+
+def _now() -> float:
+    """Goes on while the machine is suspended."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+def turn(tenant_id: UUID) -> threading.RLock:
+    """For whoever calls the tenant's provider or changes its wrapping."""
+    return _turns.setdefault(tenant_id, threading.RLock())
+
+
+@contextmanager
+def saving() -> Iterator[None]:
+    """Inside, a key that has been withdrawn still serves until its lease ends."""
+    token = _saving.set(True)
+    try:
+        yield
+    finally:
+        _saving.reset(token)
+
+
+def lease_of(tenant: Tenant) -> Lease | None:
+    """None under the installation's key. Calls the provider only if this process has never done so."""
+    if tenant.has_own_key and tenant.pk not in _leases:
+        if _on_a_loop() or connection.in_atomic_block:
+            return Lease(
+                state=KeyState.UNREACHABLE, problem="It has not been asked since the server started."
+            )
+        with turn(tenant.pk):
+            if tenant.pk not in _leases:
+                renew(tenant.pk)
+    return _leases.get(tenant.pk)
+
+
+def _on_a_loop() -> bool:
+    with suppress(RuntimeError):
+        return bool(asyncio.get_running_loop())
+    return False
+
+
+def revoked_at(tenant: Tenant) -> datetime | None:
+    return _revoked_at.get(tenant.pk) or tenant.key_revoked_at
+
+
+def seconds_left(tenant: Tenant) -> float | None:
+    """Until nothing of the tenant may run or lie in the open. None if no such time is set."""
+    ends = [lease.seconds_left] if (lease := lease_of(tenant)) else []
+    if at := revoked_at(tenant):
+        ends.append(max(settings.SPACE_KEY_LEASE_SECONDS - (timezone.now() - at).total_seconds(), 0))
+    return min(ends, default=None)
+
+
+def refusal(tenant: Tenant) -> KeyUnavailable | None:
+    if tenant.deleted_at or tenant.pk in _destroyed:
+        return KeyUnavailable(
+            "The tenant has been deleted, and its key with it.", code="key_destroyed", status=409
+        )
+    if _saving.get() and seconds_left(tenant):
+        return None
+    if revoked_at(tenant):
+        return _revoked("An owner has revoked this tenant's encryption key")
+    lease = lease_of(tenant)
+    if lease is None or lease.serves:
+        return None
+    if lease.state == KeyState.REVOKED:
+        return _revoked("This tenant's encryption key has been revoked at its provider")
+    message = (
+        "The provider of this tenant's encryption key can't be reached, so its sessions are paused and its "
+        "data can't be read. All comes back when the provider answers."
+    )
+    return KeyUnavailable(message, code="key_unreachable", retry_after=10)
+
+
+def _revoked(what: str) -> KeyUnavailable:
+    message = f"{what}, so no session runs and its data can't be read. All comes back with the key."
+    return KeyUnavailable(message, code="key_revoked", status=409)
+
+
+def fetch(tenant: Tenant, provider: Provider, ciphertext: str) -> Lease:
+    """Asks the provider, and proves its answer against the tenant's row."""
+    if connection.in_atomic_block:
+        raise RuntimeError(
+            "Waiting for a key's provider inside a transaction would block every other writer."
+        )
+    began, at = _now(), timezone.now()
+    outer = provider.decrypt(ciphertext)
+    with suppress(KeyUnavailable):
+        if len(outer) == KEY_BYTES:
+            return Lease(Pair.of(tenant, [outer]), began, at)
+    raise Refused(f"{provider.label} answered with a key that is not this tenant's.")
+
+
+def renew(tenant_id: UUID) -> None:
+    with turn(tenant_id):
+        own = OwnKey.objects.select_related("tenant").filter(tenant_id=tenant_id).first()
+        if own is None:
+            return hold(tenant_id, None)
+        before = _leases.get(tenant_id) or Lease(state=own.state, problem=own.problem)
+        lease = replace(before, tried=_now())
+        try:
+            if not revoked_at(own.tenant):
+                lease = fetch(own.tenant, provider_of(own), own.ciphertext)
+        except Refused as error:
+            lease = replace(lease, state=KeyState.REVOKED, problem=str(error))
+        except (ProviderError, KeyUnavailable) as error:
+            # Silence doesn't take back a refusal.
+            if before.state != KeyState.REVOKED:
+                lease = replace(lease, state=KeyState.UNREACHABLE, problem=str(error))
+        hold(tenant_id, lease)
+        if lease.state != own.state:
+            _record(own, lease)
+
+
+@transaction.atomic
+def _record(own: OwnKey, lease: Lease) -> None:
+    if OwnKey.objects.filter(pk=own.pk).update(state=lease.state, problem=lease.problem):
+        happened = {"available": "returned", "unreachable": "became_unreachable", "revoked": "refused"}
+        with audit.acting_as(audit.Actor()):
+            action = f"encryption_key.{happened[lease.state]}"
+            audit.record(own.tenant, action, provider=own.provider, problem=lease.problem)
+
+
+def hold(tenant_id: UUID, lease: Lease | None) -> None:
+    if lease is None or tenant_id in _destroyed:
+        _leases.pop(tenant_id, None)
+    else:
+        _leases[tenant_id] = lease
+
+
+def note_revocation(tenant_id: UUID, at: datetime | None) -> None:
+    if at:
+        _revoked_at[tenant_id] = at
+    else:
+        _revoked_at.pop(tenant_id, None)
+
+
+def note_destruction(tenant_id: UUID) -> None:
+    _destroyed.add(tenant_id)
+    _leases.pop(tenant_id, None)
+
+
+def renew_due() -> None:
+    """Returns at once. Each call has a thread of its own, so a slow provider delays no other tenant."""
+    for tenant_id in OwnKey.objects.values_list("tenant_id", flat=True):
+        lease = _leases.get(tenant_id)
+        if lease and not lease.seconds_left:
+            lease.keys = None
+        if lease is None or _now() - lease.tried >= _RENEW_AFTER * settings.SPACE_KEY_LEASE_SECONDS:
+            threading.Thread(target=_renew_unless_busy, args=[tenant_id], name="key", daemon=True).start()
+
+
+def _renew_unless_busy(tenant_id: UUID) -> None:
+    if turn(tenant_id).acquire(blocking=False):
+        try:
+            renew(tenant_id)
+        except Exception:
+            log.exception("The key of tenant %s could not be checked.", tenant_id)
+        finally:
+            turn(tenant_id).release()
+            connections.close_all()
