@@ -14,6 +14,7 @@ from urllib.parse import unquote
 import h11
 from twisted.internet.protocol import Protocol
 
+from ports.origins import is_preview_host
 from space_portal.server.flow import Inbox, Message, Outflow
 from tenants.api.exceptions import error_response
 from tenants.errors import Invalid, SpaceError, Unavailable
@@ -41,6 +42,11 @@ class HttpConnection(Protocol):
         self._timer: asyncio.TimerHandle | None = None
         self._closing = False
 
+    @property
+    def switched(self) -> bool:
+        """After a reply of 101, bytes pass as they are. Previews carry their websockets so."""
+        return self.parser.our_state is h11.SWITCHED_PROTOCOL
+
     def connectionMade(self) -> None:
         self.transport.setTcpNoDelay(True)
         self.transport.setTcpKeepAlive(True)
@@ -56,7 +62,9 @@ class HttpConnection(Protocol):
         self._end_exchange()
 
     def dataReceived(self, data: bytes) -> None:
-        if not self._closing:
+        if self.switched and self._exchange:
+            self._exchange.add_raw(data)
+        elif not self._closing:
             self.parser.receive_data(data)
             self._parse()
 
@@ -86,13 +94,14 @@ class HttpConnection(Protocol):
     def _begin(self, request: h11.Request) -> None:
         self._cancel_timer()
         headers = dict(request.headers)
+        host = headers.get(b"host", b"").decode("latin-1")
         framings = headers.keys() & {b"content-length", b"transfer-encoding"}
         if len(framings) > 1:
             # A proxy might believe the other one, and so see a different request.
             self.refuse(Invalid("Send Content-Length or Transfer-Encoding, not both."))
         elif not self.server.takes(request.target):
             self.refuse(Unavailable("The portal is shutting down.", code="shutting_down", retry_after=5))
-        elif headers.get(b"upgrade", b"").lower() == b"websocket":
+        elif headers.get(b"upgrade", b"").lower() == b"websocket" and not is_preview_host(host):
             self._closing = True
             self.server.upgrade(self.transport, self.outflow, request)
         else:
@@ -175,6 +184,7 @@ class Exchange:
             "scheme": "http",
             "path": unquote(path.decode()),
             "raw_path": path,
+            "raw_target": self._request.target,
             "root_path": "",
             "query_string": query,
             "headers": list(self._request.headers),
@@ -187,6 +197,9 @@ class Exchange:
         earned = len(data) / MIN_BODY_BYTES_PER_SECOND
         self._patience = min(self._patience + earned, self._connection.server.client_timeout)
         self._inbox.put_nowait({"type": "http.request", "body": data, "more_body": more})
+
+    def add_raw(self, data: bytes) -> None:
+        self._inbox.put_nowait({"type": "http.request", "body": data, "more_body": True})
 
     def end(self) -> None:
         self._over = True
@@ -218,6 +231,13 @@ class Exchange:
         connection = self._connection
         if self._over:
             await asyncio.sleep(0)  # A loop that only sends must still let its cancellation in.
+        elif message.get("status") == 101:
+            self._switch(message["headers"])
+        elif connection.switched:
+            connection.transport.write(message["body"])
+            await connection.outflow.drain()
+            if not message["more_body"] and not self._over:
+                connection.finish_exchange()
         elif message["type"] == "http.response.start":
             headers = list(message.get("headers", ()))
             if not self._body_arrived:
@@ -233,6 +253,13 @@ class Exchange:
             if not message.get("more_body") and not self._over:
                 connection.write(h11.EndOfMessage())
                 connection.finish_exchange()
+
+    def _switch(self, headers: list[tuple[bytes, bytes]]) -> None:
+        connection, self._status = self._connection, 101
+        connection.write(h11.InformationalResponse(status_code=101, reason=_REASONS[101], headers=headers))
+        connection.transport.resumeProducing()
+        if early := connection.parser.trailing_data[0]:
+            self.add_raw(early)
 
     def application_ended(self, *, failed: bool) -> None:
         if not self._over:

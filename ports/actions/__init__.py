@@ -1,0 +1,1 @@
+"""What can be done with ports. Pages, REST and websockets all call these."""

@@ -1,0 +1,1 @@
+"""Serves the previews' origins. No request to one of them reaches Django's routes."""
