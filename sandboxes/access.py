@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from sandboxes.models import Event, Session
+from sandboxes.models import Event, EventKind, Session
 from tenants.errors import NotFound
 from tenants.models import Member
 from tenants.rights import Right
@@ -31,3 +31,12 @@ def access_session(member: Member, session_id: UUID, *, need: Right) -> Session:
 def events_of(session: Session) -> QuerySet[Event]:
     """Newest first."""
     return session.events.order_by("-created_at", "-pk")
+
+
+def events_for(member: Member, session: Session) -> QuerySet[Event]:
+    """A key that is limited to one session gets none that name another."""
+    if not member.only_session:
+        return events_of(session)
+    return events_of(session).exclude(
+        kind__in=[EventKind.FORKED, *([EventKind.CREATED] if session.parent else [])]
+    )

@@ -15,7 +15,7 @@ from django.db.models import F
 from django.dispatch import Signal
 from django.utils import timezone
 
-from sandboxes import events, links, orders, signals
+from sandboxes import admission, events, links, metering, orders, signals
 from sandboxes.failures import RETRY_SECONDS, deleted_meanwhile, explain
 from sandboxes.models import EventKind, PauseReason, Session, State
 from sandboxes.orders import Saved
@@ -53,8 +53,13 @@ def exclusively(session: Session) -> Iterator[None]:
             raise explain(error, session) from None
 
 
+@transaction.atomic
 def change(session: Session, **fields: Any) -> None:
-    """Update the row only if it is still in the state that was read."""
+    """Update the row only if it is still in the state that was read. Every way of waking passes here."""
+    if session.state == State.PAUSED and fields.get("state") == State.STARTING:
+        admission.admit_waking(session)
+    if session.state == State.RUNNING and fields.keys() & {"state", "labels"}:
+        metering.read_meter(session)
     if "state" in fields:
         fields["state_changed_at"] = timezone.now()
     if not Session.objects.filter(pk=session.pk, state=session.state, epoch=session.epoch).update(**fields):
@@ -73,6 +78,7 @@ def add(
     egress: dict[str, Any] | None = None,
 ) -> None:
     """Save a new row, as starting."""
+    admission.admit_new(session)
     session.state, session.epoch = State.STARTING, 1
     session.save(force_insert=True)
     made = {"backend": session.backend, "env": session.env_names, "fork_of": origin and origin.pk}
@@ -208,6 +214,8 @@ def _record_pause(session: Session, reason: PauseReason, saved: Saved) -> None:
         message += f" {saved.memory_error}"
     if reason == PauseReason.TIME_LIMIT:
         events.record(session, EventKind.LIMIT, message, limit="time", snapshot=saved.id)
+    elif reason == PauseReason.BUDGET:
+        events.record(session, EventKind.LIMIT, message, limit="budget", snapshot=saved.id)
     else:
         kind = EventKind.IDLE_PAUSE if reason == PauseReason.IDLE else EventKind.PAUSED
         events.record(session, kind, message, snapshot=saved.id)

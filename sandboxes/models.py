@@ -49,6 +49,7 @@ class PauseReason(models.TextChoices):
     REQUESTED = "requested", "It was paused."
     IDLE = "idle", "It was paused because it was idle."
     TIME_LIMIT = "time_limit", "It was paused at its time limit (run_seconds)."
+    BUDGET = "budget", "It was paused because the tenant's credit budget is spent."
     SHUTDOWN = "shutdown", "It was paused because the server stopped."
     STOPPED = "stopped", "Its sandbox stopped."
     START_FAILED = "start_failed", "It could not be started."
@@ -226,3 +227,14 @@ class DoomedVault(models.Model):
 
     def __str__(self) -> str:
         return str(self.session_id)
+
+
+class Meter(models.Model):
+    """Whom a session's use is put down to, and how far its running time has been charged."""
+
+    session = models.OneToOneField(Session, on_delete=models.CASCADE, primary_key=True, related_name="+")
+    # The key that made it. The name is copied, since the session may outlive the key.
+    key_id = models.CharField(max_length=36, default="")
+    key_name = models.CharField(max_length=MAX_NAME_LENGTH, default="")
+    labels = models.JSONField(null=True)  # In place of the session's own.
+    counted_until = models.DateTimeField(null=True)

@@ -15,7 +15,7 @@ from uuid import UUID
 from django.db.models import Q
 from django.utils import timezone
 
-from sandboxes import autosave, bursts, events, lifecycle, links, orders, storage, vaults
+from sandboxes import autosave, bursts, events, lifecycle, links, metering, orders, storage, vaults
 from sandboxes.actions.sessions import delete_session
 from sandboxes.models import DoomedVault, EventKind, PauseReason, Session, State
 from sandboxes.threads import tidily
@@ -101,7 +101,7 @@ def sweep(node_id: UUID) -> None:
         return  # Its next hello starts another sweep.
     # A paused session matters only if something of it is on the node, or if it must not linger.
     at_rest = Q(state=State.PAUSED, held=False, one_off=False)
-    awake = Session.objects.filter(~at_rest, node_id=node_id).select_related("tenant", "node")
+    awake = Session.objects.filter(~at_rest, node_id=node_id).select_related("tenant__budget", "node")
     sessions = {session.pk: session for session in awake}
     saving = [pk for pk, each in sessions.items() if each.state != State.PAUSED and each.saves_memory]
     storage.note_usage(node_id, (statuses[pk] for pk in saving if pk in statuses))
@@ -163,7 +163,7 @@ def repair(node_id: UUID, session_id: UUID) -> None:
     if session.state == State.RUNNING and status is None:
         return
     reason = _due(session, status)
-    if reason and session.one_off:
+    if reason and session.one_off and reason != PauseReason.BUDGET:
         delete_session(session)
     elif reason:
         try:
@@ -188,7 +188,7 @@ def _due(session: Session, status: Message | None) -> PauseReason | None:
         return PauseReason.IDLE
     if session.one_off and status["commands_finished"] and not links.is_attended(session.pk):
         return PauseReason.REQUESTED
-    return None
+    return PauseReason.BUDGET if metering.budget_is_spent(session) else None
 
 
 def _release_unknown(node_id: UUID, session_id: UUID) -> None:

@@ -1,16 +1,21 @@
 from celery import shared_task
 
-from sandboxes import links, reconciler
+from sandboxes import links, metering, reconciler
 
 SWEEP_SECONDS = 2
 
 BEAT_SCHEDULE = {
+    "read-meters": {
+        "task": "sandboxes.tasks.read_meters",
+        "schedule": metering.TICK_SECONDS,
+        "options": {"expires": metering.TICK_SECONDS},
+    },
     "reconcile-sessions": {
         "task": "sandboxes.tasks.reconcile",
         "schedule": SWEEP_SECONDS,
         # Sweeps that queued up behind a long job would all find the same.
         "options": {"expires": SWEEP_SECONDS},
-    }
+    },
 }
 
 
@@ -19,4 +24,9 @@ def reconcile() -> None:
         reconciler.sweep(node_id)
 
 
+def read_meters() -> None:
+    metering.read_all()
+
+
+shared_task(read_meters)
 shared_task(reconcile)

@@ -96,6 +96,13 @@ SPACE_DISK_RESERVE_MB = environment.number("SPACE_DISK_RESERVE_MB", 1024)
 SPACE_KEY_LEASE_SECONDS = min(max(environment.number("SPACE_KEY_LEASE_SECONDS", 60), 5), 60)
 SPACE_KEY_FILES_DIR = Path(os.environ.get("SPACE_KEY_FILES_DIR") or SPACE_DATA_DIR / "key-files")
 
+# Each tenant's quotas, unless the operator gives it its own. Zero is no quota.
+
+SPACE_QUOTA_SESSIONS = environment.number("SPACE_QUOTA_SESSIONS", 0, or_zero=True)
+SPACE_QUOTA_MEMORY_MB = environment.number("SPACE_QUOTA_MEMORY_MB", 0, or_zero=True)
+SPACE_QUOTA_CPUS = environment.number("SPACE_QUOTA_CPUS", 0, or_zero=True)
+SPACE_QUOTA_REQUESTS_PER_MINUTE = environment.number("SPACE_QUOTA_REQUESTS_PER_MINUTE", 0, or_zero=True)
+
 # Django
 
 DEBUG = False

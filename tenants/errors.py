@@ -21,6 +21,7 @@ class SpaceError(Exception):
         self.code = code or self.code
         self.status = status or self.status
         self.field = field
+        self.details: dict[str, object] = {}  # Further fields of the error, for programs.
         self.headers = {"Retry-After": str(retry_after)} if retry_after else {}
 
 

@@ -4,6 +4,7 @@ from celery import shared_task
 from django.conf import settings
 from django.utils import timezone
 
+from tenants.actions.api_keys import forget_ended_keys
 from tenants.actions.sign_in import ATTEMPT_WINDOW
 from tenants.encryption import leases, scrubbing
 from tenants.models import PasswordLink, SignInAttempt
@@ -19,6 +20,7 @@ def forget_expired() -> None:
     SignInAttempt.objects.filter(at__lte=now - ATTEMPT_WINDOW).delete()
     PasswordLink.objects.filter(expires_at__lte=now).delete()
     import_module(settings.SESSION_ENGINE).SessionStore.clear_expired()
+    forget_ended_keys()
 
 
 def renew_keys() -> None:

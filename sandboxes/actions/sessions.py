@@ -8,7 +8,7 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
-from sandboxes import events, lifecycle, links, orders, vaults
+from sandboxes import admission, events, lifecycle, links, orders, vaults
 from sandboxes.failures import RETRY_SECONDS
 from sandboxes.limits import IDLE_SECONDS, default_limits
 from sandboxes.models import BASE_TEMPLATE, DoomedVault, EventKind, Node, PauseReason, Session, State
@@ -107,6 +107,7 @@ def update_session(session: Session, **changes: Any) -> None:
                     "The others can change while it is paused and not held.",
                     field="limits",
                 )
+            admission.admit_limits(session, changes["limits"])
         if changes.get("record_terminals") and not session.record_terminals:
             changes["recording_since"] = timezone.now()
         if changes:

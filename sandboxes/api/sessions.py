@@ -4,7 +4,7 @@ from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from sandboxes.access import access_session, events_of, visible_sessions
+from sandboxes.access import access_session, events_for, visible_sessions
 from sandboxes.actions import sessions
 from sandboxes.api.serializers import (
     EventSerializer,
@@ -91,4 +91,4 @@ class EventsView(APIView):
     @extend_schema(summary="List what happened to a session", responses=EventSerializer(many=True))
     def get(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.SEE)
-        return paginated(request, events_of(session), EventSerializer)
+        return paginated(request, events_for(request.member, session), EventSerializer)

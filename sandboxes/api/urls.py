@@ -1,6 +1,6 @@
 from django.urls import path
 
-from sandboxes.api import bulk, commands, contents, files, sessions
+from sandboxes.api import bulk, commands, contents, files, keys, sessions
 
 _SESSION = "sessions/<uuid:id>"
 _COMMAND = f"{_SESSION}/commands/<uuid:command_id>"
@@ -11,6 +11,7 @@ urlpatterns = [
     path(_SESSION, sessions.SessionView.as_view()),
     path(f"{_SESSION}/pause", sessions.PauseView.as_view()),
     path(f"{_SESSION}/resume", sessions.ResumeView.as_view()),
+    path(f"{_SESSION}/keys", keys.SessionKeysView.as_view()),
     path(f"{_SESSION}/events", sessions.EventsView.as_view()),
     path(f"{_SESSION}/commands", commands.CommandsView.as_view()),
     path(_COMMAND, commands.CommandView.as_view()),

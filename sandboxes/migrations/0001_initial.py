@@ -16,38 +16,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Node",
-            fields=[
-                (
-                    "id",
-                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
-                ),
-                ("name", models.CharField(max_length=100, unique=True)),
-                ("token_digest", models.CharField(max_length=64, unique=True)),
-                ("version", models.CharField(blank=True, max_length=64)),
-                ("template_address", models.CharField(max_length=64, null=True)),
-                ("backends", models.JSONField(default=list)),
-                ("problems", models.JSONField(default=list)),
-                ("registries", models.JSONField(default=list)),
-                ("greeted_at", models.DateTimeField(null=True)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="DoomedVault",
-            fields=[
-                ("session_id", models.UUIDField(primary_key=True, serialize=False)),
-                ("epoch", models.PositiveBigIntegerField()),
-                (
-                    "node",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="doomed_vaults",
-                        to="sandboxes.node",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
             name="Session",
             fields=[
                 (
@@ -89,6 +57,7 @@ class Migration(migrations.Migration):
                             ("requested", "It was paused."),
                             ("idle", "It was paused because it was idle."),
                             ("time_limit", "It was paused at its time limit (run_seconds)."),
+                            ("budget", "It was paused because the tenant's credit budget is spent."),
                             ("shutdown", "It was paused because the server stopped."),
                             ("stopped", "Its sandbox stopped."),
                             ("start_failed", "It could not be started."),
@@ -124,14 +93,6 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
-                    "node",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="sessions",
-                        to="sandboxes.node",
-                    ),
-                ),
-                (
                     "parent_session",
                     models.ForeignKey(
                         null=True,
@@ -146,6 +107,64 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="sessions",
                         to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Node",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("token_digest", models.CharField(max_length=64, unique=True)),
+                ("version", models.CharField(blank=True, max_length=64)),
+                ("template_address", models.CharField(max_length=64, null=True)),
+                ("backends", models.JSONField(default=list)),
+                ("problems", models.JSONField(default=list)),
+                ("registries", models.JSONField(default=list)),
+                ("greeted_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Meter",
+            fields=[
+                (
+                    "session",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="sandboxes.session",
+                    ),
+                ),
+                ("key_id", models.CharField(default="", max_length=36)),
+                ("key_name", models.CharField(default="", max_length=100)),
+                ("labels", models.JSONField(null=True)),
+                ("counted_until", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.AddField(
+            model_name="session",
+            name="node",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="sessions", to="sandboxes.node"
+            ),
+        ),
+        migrations.CreateModel(
+            name="DoomedVault",
+            fields=[
+                ("session_id", models.UUIDField(primary_key=True, serialize=False)),
+                ("epoch", models.PositiveBigIntegerField()),
+                (
+                    "node",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="doomed_vaults",
+                        to="sandboxes.node",
                     ),
                 ),
             ],
@@ -193,6 +212,11 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "indexes": [
+                    models.Index(fields=["session", "-created_at"], name="sandboxes_e_session_13fcea_idx")
+                ],
+            },
         ),
         migrations.AddIndex(
             model_name="session",
@@ -207,9 +231,5 @@ class Migration(migrations.Migration):
             index=models.Index(
                 condition=models.Q(("throwaway", True)), fields=["created_at"], name="throwaway_sessions"
             ),
-        ),
-        migrations.AddIndex(
-            model_name="event",
-            index=models.Index(fields=["session", "-created_at"], name="sandboxes_e_session_13fcea_idx"),
         ),
     ]

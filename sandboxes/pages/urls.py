@@ -1,6 +1,6 @@
 from django.urls import path
 
-from sandboxes.pages import commands, files, listing, sessions
+from sandboxes.pages import commands, files, keys, listing, sessions
 
 _SESSION = "sessions/<uuid:id>"
 
@@ -15,6 +15,7 @@ urlpatterns = [
     path(f"{_SESSION}/details", sessions.details, name="details"),
     path(f"{_SESSION}/rename", sessions.rename, name="rename"),
     path(f"{_SESSION}/labels", listing.labels, name="labels"),
+    path(f"{_SESSION}/keys/new", keys.create, name="key_create"),
     path(f"{_SESSION}/pause", sessions.pause, name="pause"),
     path(f"{_SESSION}/resume", sessions.resume, name="resume"),
     path(f"{_SESSION}/delete", sessions.delete, name="delete"),

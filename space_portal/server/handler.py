@@ -12,6 +12,7 @@ from django.core.handlers.base import BaseHandler
 from django.http import HttpResponseBase, StreamingHttpResponse
 
 from space_portal.server.flow import Message
+from space_portal.server.watch import Watch
 from tenants.api.exceptions import error_response
 from tenants.bodies import Body, BodyInterrupted
 from tenants.errors import Invalid, SpaceError
@@ -20,6 +21,10 @@ logger = logging.getLogger(__name__)
 
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
+
+# These may wait for hours, as a command does. Another call may itself be what ends its caller's standing,
+# and must still get its answer.
+_SESSION_CALLS = "/api/v1/sessions/"
 
 
 class StreamingHandler(ASGIHandler):
@@ -30,10 +35,19 @@ class StreamingHandler(ASGIHandler):
         BaseHandler.load_middleware(self, is_async=False)
 
     async def handle(self, scope: Any, receive: Receive, send: Any) -> None:
-        response = await sync_to_async(self._respond)(scope, _body(scope, receive))
+        with Watch() as watch:
+            await self._handle(scope, receive, send, watch)
+
+    async def _handle(self, scope: Any, receive: Receive, send: Any, watch: Watch) -> None:
+        body = _body(scope, lambda: watch.during(receive()))
+        view = asyncio.ensure_future(sync_to_async(self._respond)(scope, body, watch))
+        if scope["path"].startswith(_SESSION_CALLS) and (lapse := await watch.lapse_before(view)):
+            await self.send_response(error_response(lapse), send)
+            return await sync_to_async((await view).close)()
+        response = await view
         try:
             if isinstance(response, StreamingHttpResponse):
-                await self._stream(response, receive, send)
+                await self._stream(response, receive, send, watch)
             else:
                 await self.send_response(response, send)
         except SpaceError as error:
@@ -41,7 +55,7 @@ class StreamingHandler(ASGIHandler):
         finally:
             await sync_to_async(response.close)()
 
-    def _respond(self, scope: Any, body: Body) -> HttpResponseBase:
+    def _respond(self, scope: Any, body: Body, watch: Watch) -> HttpResponseBase:
         signals.request_started.send(sender=self.__class__, scope=scope)
         try:
             request = ASGIRequest(scope, cast(IO[bytes], body))
@@ -50,9 +64,12 @@ class StreamingHandler(ASGIHandler):
         request.encoding = "utf-8"  # Django would let a charset in that header choose any codec.
         if body.length is None:
             request.META["CONTENT_LENGTH"] = "-1"  # DRF takes a missing length for an empty body.
+        watch.request = request
         return self.get_response(request)
 
-    async def _stream(self, response: StreamingHttpResponse, receive: Receive, send: Send) -> None:
+    async def _stream(
+        self, response: StreamingHttpResponse, receive: Receive, send: Send, watch: Watch
+    ) -> None:
         if not response.is_async:
             # Django would collect all of it first.
             response.streaming_content = _one_at_a_time(iter(response))
@@ -60,7 +77,7 @@ class StreamingHandler(ASGIHandler):
         sending = asyncio.create_task(self.send_response(response, send))
         leaving = asyncio.create_task(_until_disconnect(receive))
         try:
-            await asyncio.wait((sending, leaving), return_when=asyncio.FIRST_COMPLETED)
+            lapse = await watch.lapse_before(sending, leaving)
         finally:
             sending.cancel()
             leaving.cancel()
@@ -69,6 +86,8 @@ class StreamingHandler(ASGIHandler):
                 await source.aclose()
         if not sending.cancelled():
             sending.result()
+        elif lapse:
+            raise lapse
 
 
 def _body(scope: Any, receive: Receive) -> Body:

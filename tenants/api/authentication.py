@@ -7,12 +7,12 @@ from django.middleware.csrf import CsrfViewMiddleware
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
-from tenants import audit
+from tenants import audit, request_rate
 from tenants.access import bearer_token, member_for_cookie
 from tenants.errors import Forbidden, Unauthenticated
 from tenants.key_access import member_for_key
 from tenants.models import Member, User
-from tenants.session_keys import refuse_closed_route
+from tenants.session_keys import refuse_closed_route, route_of
 
 
 class ApiRequest(Request):
@@ -36,6 +36,7 @@ class KeyAuthentication(BaseAuthentication):
         member = member_for_key(token)
         if member is None:
             raise Unauthenticated("This API key is unknown, expired or revoked.")
+        request_rate.count_call(member.tenant, request.method or "", route_of(request._request))
         if member.only_session:
             refuse_closed_route(request._request)
         return _admit(request, member)

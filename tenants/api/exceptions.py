@@ -18,9 +18,10 @@ _MAX_FIELD_NAME = 200
 
 def error_response(error: SpaceError) -> HttpResponse:
     body = {"code": error.code, "message": error.message} | ({"field": error.field} if error.field else {})
+    whole = {**body, **error.details}
     headers = error.headers | ({"WWW-Authenticate": "Bearer"} if error.status == 401 else {})
     return HttpResponse(
-        encode_json({"error": body}), status=error.status, content_type="application/json", headers=headers
+        encode_json({"error": whole}), status=error.status, content_type="application/json", headers=headers
     )
 
 

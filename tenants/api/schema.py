@@ -15,6 +15,9 @@ _ERROR = {
                 "code": {"type": "string", "description": "Stable; for programs."},
                 "message": {"type": "string", "description": "For people."},
                 "field": {"type": "string", "description": "The field to blame, if there is one."},
+                "quota": {"type": "string", "description": "The quota that refused, if one did."},
+                "limit": {"type": "number", "description": "That quota's value."},
+                "used": {"type": "number", "description": "How much of it is in use."},
             },
         }
     },

@@ -72,6 +72,31 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Tenant",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                ("name", models.CharField(max_length=100)),
+                ("wrapped_data_key", models.BinaryField()),
+                ("wrapped_credentials_key", models.BinaryField()),
+                ("has_own_key", models.BooleanField(default=False)),
+                ("key_wrapped_at", models.DateTimeField(null=True)),
+                ("key_revoked_at", models.DateTimeField(null=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("deleted_at", models.DateTimeField(null=True)),
+                ("session_defaults", models.JSONField(default=dict)),
+                ("retention_days", models.PositiveIntegerField(default=7)),
+                ("record_terminals", models.BooleanField(default=True)),
+                ("recording_since", models.DateTimeField(null=True)),
+                ("storage_quota_mb", models.PositiveBigIntegerField(null=True)),
+                ("stored_bytes", models.PositiveBigIntegerField(default=0)),
+                ("storage_warning", models.TextField(null=True)),
+                ("thinned_at", models.DateTimeField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="InstallationKey",
             fields=[
                 (
@@ -106,28 +131,19 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Tenant",
+            name="Prices",
             fields=[
                 (
                     "id",
-                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
                 ),
-                ("name", models.CharField(max_length=100)),
-                ("wrapped_data_key", models.BinaryField()),
-                ("wrapped_credentials_key", models.BinaryField()),
-                ("has_own_key", models.BooleanField(default=False)),
-                ("key_wrapped_at", models.DateTimeField(null=True)),
-                ("key_revoked_at", models.DateTimeField(null=True)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("deleted_at", models.DateTimeField(null=True)),
-                ("session_defaults", models.JSONField(default=dict)),
-                ("retention_days", models.PositiveIntegerField(default=7)),
-                ("record_terminals", models.BooleanField(default=True)),
-                ("recording_since", models.DateTimeField(null=True)),
-                ("storage_quota_mb", models.PositiveBigIntegerField(null=True)),
-                ("stored_bytes", models.PositiveBigIntegerField(default=0)),
-                ("storage_warning", models.TextField(null=True)),
-                ("thinned_at", models.DateTimeField(null=True)),
+                ("sandbox_hour", models.FloatField(default=1)),
+                ("cpu_hour", models.FloatField(default=0)),
+                ("memory_gib_hour", models.FloatField(default=0)),
+                ("storage_gib_day", models.FloatField(default=0.01)),
+                ("egress_gib", models.FloatField(default=0.1)),
             ],
         ),
         migrations.CreateModel(
@@ -142,6 +158,28 @@ class Migration(migrations.Migration):
                 ("email_digest", models.CharField(db_index=True, max_length=64)),
                 ("address", models.CharField(db_index=True, max_length=64)),
                 ("at", models.DateTimeField(auto_now_add=True, db_index=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="UsageRecord",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("day", models.DateField()),
+                ("key_id", models.CharField(max_length=36)),
+                ("key_name", models.CharField(max_length=100)),
+                ("labels", models.JSONField()),
+                ("labels_digest", models.CharField(max_length=64)),
+                ("sandbox_seconds", models.FloatField(default=0)),
+                ("cpu_seconds", models.FloatField(default=0)),
+                ("memory_gib_seconds", models.FloatField(default=0)),
+                ("storage_gib_days", models.FloatField(default=0)),
+                ("egress_bytes", models.PositiveBigIntegerField(default=0)),
+                ("credits", models.FloatField(default=0)),
             ],
         ),
         migrations.CreateModel(
@@ -176,21 +214,31 @@ class Migration(migrations.Migration):
                 to="tenants.apikey",
             ),
         ),
-        migrations.AddField(
-            model_name="member",
-            name="user",
-            field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="memberships",
-                to=settings.AUTH_USER_MODEL,
-            ),
-        ),
-        migrations.AddField(
-            model_name="apikey",
-            name="member",
-            field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="api_keys", to="tenants.member"
-            ),
+        migrations.CreateModel(
+            name="Budget",
+            fields=[
+                (
+                    "tenant",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="budget",
+                        serialize=False,
+                        to="tenants.tenant",
+                    ),
+                ),
+                ("credits", models.FloatField()),
+                ("period", models.CharField(choices=[("month", "Month"), ("once", "Once")], max_length=8)),
+                ("set_on", models.DateField()),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("ok", "Ok"), ("near", "Near"), ("spent", "Spent")],
+                        default="ok",
+                        max_length=8,
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="OwnKey",
@@ -224,12 +272,44 @@ class Migration(migrations.Migration):
                 ("problem", models.TextField(blank=True)),
             ],
         ),
-        migrations.AddField(
-            model_name="member",
-            name="tenant",
-            field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="members", to="tenants.tenant"
-            ),
+        migrations.CreateModel(
+            name="Quotas",
+            fields=[
+                (
+                    "tenant",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="quotas",
+                        serialize=False,
+                        to="tenants.tenant",
+                    ),
+                ),
+                ("sessions", models.PositiveBigIntegerField(null=True)),
+                ("memory_mb", models.PositiveBigIntegerField(null=True)),
+                ("cpus", models.FloatField(null=True)),
+                ("requests_per_minute", models.PositiveBigIntegerField(null=True)),
+            ],
+            options={
+                "verbose_name": "quotas",
+            },
+        ),
+        migrations.CreateModel(
+            name="StorageMeter",
+            fields=[
+                (
+                    "tenant",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="tenants.tenant",
+                    ),
+                ),
+                ("counted_until", models.DateTimeField(null=True)),
+                ("leaving_bytes", models.PositiveBigIntegerField(default=0)),
+            ],
         ),
         migrations.AddField(
             model_name="auditentry",
@@ -241,9 +321,35 @@ class Migration(migrations.Migration):
                 to="tenants.tenant",
             ),
         ),
-        migrations.AddConstraint(
+        migrations.AddField(
             model_name="member",
-            constraint=models.UniqueConstraint(fields=("tenant", "user"), name="one_membership_per_tenant"),
+            name="tenant",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="members", to="tenants.tenant"
+            ),
+        ),
+        migrations.AddField(
+            model_name="member",
+            name="user",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="memberships",
+                to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AddField(
+            model_name="apikey",
+            name="member",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="api_keys", to="tenants.member"
+            ),
+        ),
+        migrations.AddField(
+            model_name="usagerecord",
+            name="tenant",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="+", to="tenants.tenant"
+            ),
         ),
         migrations.AddIndex(
             model_name="auditentry",
@@ -268,5 +374,15 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="auditentry",
             constraint=models.UniqueConstraint(fields=("tenant", "number"), name="one_entry_per_number"),
+        ),
+        migrations.AddConstraint(
+            model_name="member",
+            constraint=models.UniqueConstraint(fields=("tenant", "user"), name="one_membership_per_tenant"),
+        ),
+        migrations.AddConstraint(
+            model_name="usagerecord",
+            constraint=models.UniqueConstraint(
+                fields=("tenant", "day", "key_id", "labels_digest"), name="one_record_per_day_and_account"
+            ),
         ),
     ]

@@ -2,6 +2,7 @@ from tenants.models.api_keys import ApiKey
 from tenants.models.audit import AuditEntry
 from tenants.models.encryption import InstallationKey, KeyState, OwnKey
 from tenants.models.people import Member, PasswordLink, SignInAttempt, User, normal_email
+from tenants.models.quotas import Budget, BudgetPeriod, BudgetState, Prices, Quotas, StorageMeter, UsageRecord
 from tenants.models.tenants import MAX_NAME_LENGTH, MAX_RETENTION_DAYS, RETENTION_DAYS, Tenant
 
 __all__ = [
@@ -10,13 +11,20 @@ __all__ = [
     "RETENTION_DAYS",
     "ApiKey",
     "AuditEntry",
+    "Budget",
+    "BudgetPeriod",
+    "BudgetState",
     "InstallationKey",
     "KeyState",
     "Member",
     "OwnKey",
     "PasswordLink",
+    "Prices",
+    "Quotas",
     "SignInAttempt",
+    "StorageMeter",
     "Tenant",
+    "UsageRecord",
     "User",
     "normal_email",
 ]

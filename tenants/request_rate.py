@@ -1,0 +1,72 @@
+"""The quota on calls by API key. Counting one writes nothing to the database."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol
+from uuid import UUID
+
+from tenants.models import Tenant
+from tenants.quotas import REQUESTS, QuotaExceeded, limit_of
+
+WINDOW_SECONDS = 60
+
+# These stop or secure work, or take it away, so no flood of other calls may stand in their way.
+NEVER_REFUSED = {
+    ("POST", "sessions/<uuid:id>/pause"),
+    ("DELETE", "sessions/<uuid:id>"),
+    ("GET", "sessions/<uuid:id>/export"),
+    ("DELETE", "api-keys/<uuid:id>"),
+    ("DELETE", "api-keys/current"),
+}
+
+
+class Counter(Protocol):
+    """A sliding window for each tenant. Several portals would share one, in Redis."""
+
+    def take(self, tenant_id: UUID, limit: int) -> float:
+        """Counts a call and returns 0, or counts nothing and returns the seconds until there is room."""
+
+    def used(self, tenant_id: UUID) -> int: ...
+
+
+class MemoryCounter:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._calls: dict[UUID, deque[float]] = {}
+
+    def take(self, tenant_id: UUID, limit: int) -> float:
+        with self._lock:
+            now = self._clock()
+            calls = self._recent(tenant_id, now)
+            if len(calls) >= limit:
+                return calls[-limit] + WINDOW_SECONDS - now
+            calls.append(now)
+            return 0
+
+    def used(self, tenant_id: UUID) -> int:
+        with self._lock:
+            return len(self._recent(tenant_id, self._clock()))
+
+    def _recent(self, tenant_id: UUID, now: float) -> deque[float]:
+        calls = self._calls.setdefault(tenant_id, deque())
+        while calls and calls[0] + WINDOW_SECONDS <= now:
+            calls.popleft()
+        return calls
+
+
+counter: Counter = MemoryCounter()
+
+
+def count_call(tenant: Tenant, method: str, route: str) -> None:
+    if (method, route) in NEVER_REFUSED:
+        return
+    limit = limit_of(tenant, REQUESTS)
+    if wait := counter.take(tenant.pk, math.ceil(limit) if limit else 2**62):
+        seconds = math.ceil(wait)
+        raise QuotaExceeded(
+            REQUESTS, limit or 0, counter.used(tenant.pk), f"Try again in {seconds} s.", seconds
+        )
