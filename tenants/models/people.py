@@ -56,6 +56,8 @@ class Member(models.Model):
     key: "ApiKey | None" = None
     # Or the browser sign-in that it came with: the cookie's value, and so a secret.
     sign_in_key: str | None = None
+    # That sign-in rests on the word of this tenant's identity provider, so it counts for nothing beyond it.
+    by_sso_alone: bool = False
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="one_membership_per_tenant")]
