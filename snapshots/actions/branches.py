@@ -5,7 +5,7 @@ from functools import partial
 
 from django.db import transaction
 
-from sandboxes import events, lifecycle, links
+from sandboxes import admission, events, lifecycle, links
 from sandboxes.actions.sessions import delete_session
 from sandboxes.failures import deleted_meanwhile, interrupted
 from sandboxes.models import EventKind, Session, State
@@ -92,16 +92,23 @@ def rewind(session: Session, snapshot: Snapshot) -> Rewound:
 
 def _return_to(session: Session, undo: Snapshot) -> None:
     """The stored data of a rewind's target is damaged, so the session goes on from where it was."""
-    with transaction.atomic():
-        _aim_at(session, undo, "Its rewind failed, so it went back to where it was.", undo)
-    lifecycle.finish_start(session)
+    message = "Its rewind failed, so it went back to where it was."
+    try:
+        with transaction.atomic():
+            _aim_at(session, undo, message, undo)
+    except admission.REFUSALS:
+        # Its room was taken meanwhile. It stays paused, but not at a state that can't be read.
+        with transaction.atomic():
+            _aim_at(session, undo, message, undo, State.PAUSED)
+    else:
+        lifecycle.finish_start(session)
 
 
-def _aim_at(session: Session, target: Snapshot, message: str, undo: Snapshot) -> None:
-    state = {name: getattr(target, name) for name in ("manifest", "tree", "has_memory")}
-    lifecycle.change(
-        session, state=State.STARTING, epoch=session.epoch + 1, held=False, head=target.pk, **state
-    )
+def _aim_at(
+    session: Session, target: Snapshot, message: str, undo: Snapshot, state: State = State.STARTING
+) -> None:
+    saved = {name: getattr(target, name) for name in ("manifest", "tree", "has_memory")}
+    lifecycle.change(session, state=state, epoch=session.epoch + 1, held=False, head=target.pk, **saved)
     leap = {"from": str(undo.pk), "to": str(target.pk), "to_at": target.created_at.isoformat()}
     events.record(session, EventKind.REWOUND, message, snapshot=target.pk, details=leap)
 
@@ -118,10 +125,12 @@ def fork(
     with lifecycle.exclusively(session):
         lifecycle.refuse_during_shutdown()
         links.wait_for(session.node_id)
+        admission.admit_new(session, count)  # Before a snapshot is taken in vain.
         origin = own_snapshot(session, snapshot) if snapshot else take_snapshot(session, trigger=Trigger.FORK)
         with transaction.atomic():
             if not Snapshot.objects.filter(pk=origin.pk).exists():
                 raise deleted_meanwhile()
+            admission.admit_new(session, count)
             forks = [_branch(member, session, origin, each) for each in _names(session, name, count)]
     failures = several([partial(_start, each) for each in forks], _STARTS_AT_ONCE)
     if unreadable := next((each for each in failures if each and each.code == _UNREADABLE), None):

@@ -21,7 +21,7 @@ from snapshots.buckets import hour_of
 from snapshots.models import Snapshot, Trigger, Usage
 from space_runtime.store import StoreError
 from tenants.errors import SpaceError
-from tenants.models import Tenant
+from tenants.models import StorageMeter, Tenant
 
 log = logging.getLogger(__name__)
 
@@ -46,11 +46,14 @@ def check_room() -> None:
 
 
 def measure(tenant: Tenant) -> None:
-    stored = vaults.tenant_vault(tenant).stored_bytes()
+    vault = vaults.tenant_vault(tenant)
+    stored = vault.stored_bytes()
     if not stored and not tenant.stored_bytes:
         return
+    leaving = max(0, stored - vault.stored_bytes(condemned=False))
     with transaction.atomic():
         Tenant.objects.filter(pk=tenant.pk).update(stored_bytes=stored)
+        StorageMeter.objects.update_or_create(tenant=tenant, defaults={"leaving_bytes": leaving})
         Usage.objects.update_or_create(
             tenant=tenant, hour=hour_of(timezone.now()), defaults={"stored_bytes": stored}
         )

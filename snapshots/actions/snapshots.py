@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import transaction
 
-from sandboxes import events, lifecycle, orders, stored_files, vaults
+from sandboxes import admission, events, lifecycle, orders, stored_files, vaults
 from sandboxes.models import Session, State
 from sandboxes.orders import Saved
 from sandboxes.stored_files import Download
@@ -64,6 +64,8 @@ def take_snapshot(
         if session.state == State.PAUSED and session.manifest is None:
             lifecycle.resume(session)
         running = session.state == State.RUNNING
+        if running and trigger == Trigger.MANUAL:
+            admission.admit_snapshot(session)
         saved = orders.snapshot(session, memory=memory) if running else state_at_rest(session)
         with transaction.atomic():
             lifecycle.record_saved(session, saved, trigger, name)

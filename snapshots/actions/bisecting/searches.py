@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from sandboxes import lifecycle
+from sandboxes import admission, lifecycle
 from sandboxes.actions.sessions import delete_session
 from sandboxes.limits import COMMAND_SECONDS
 from sandboxes.models import Session
@@ -53,6 +53,7 @@ def start_bisection(
                     "Wait for one, or cancel one.",
                     code="bisection_limit",
                 )
+            admission.admit_new(session)
             ended = session.bisections.exclude(state=BisectionState.RUNNING).order_by("-created_at")
             session.bisections.filter(pk__in=list(ended.values_list("pk", flat=True)[MAX_KEPT:])).delete()
             audit.record(session.tenant, "bisection.started", session, good=good.pk, bad=bad.pk)

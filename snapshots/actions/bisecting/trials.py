@@ -8,7 +8,7 @@ from uuid import NAMESPACE_OID, uuid5
 from django.db import transaction
 from django.utils import timezone
 
-from sandboxes import guests, lifecycle, links, replies, vaults
+from sandboxes import admission, guests, lifecycle, links, replies, vaults
 from sandboxes.actions.sessions import delete_session
 from sandboxes.models import Session
 from sandboxes.output import TEXT, Collector, Result
@@ -41,12 +41,17 @@ def output_of(step: BisectionStep, tenant: Tenant) -> str:
 
 def advance(bisection: Bisection, step: BisectionStep) -> bool:
     """Start its test, or look at it. Returns whether it has ended. It can be cut short anywhere."""
+    attempts = step.attempts
     try:
         if step.fork and step.overdue_at:
             return _look(step, step.fork)
         return _begin(bisection, step)
     except Unavailable:
         raise  # The node is away or the server is stopping, which says nothing of the snapshot.
+    except admission.REFUSALS as error:
+        # Nor does a full quota. The step waits for room, and a try that was refused doesn't count.
+        _change(step, attempts=attempts, note=f"It is waiting. {error.message}")
+        return False
     except SpaceError as error:
         in_time = step.overdue_at and timezone.now() <= step.overdue_at
         if lifecycle.shutting_down.is_set() or (error.code == "unresponsive" and in_time):
@@ -68,6 +73,7 @@ def _begin(bisection: Bisection, step: BisectionStep) -> bool:
     lifecycle.refuse_during_shutdown()
     if not links.find(session.node_id):
         return False
+    admission.admit_new(session)
     _change(step, attempts=step.attempts + 1)
     fork = _new_fork(bisection, snapshot)
     # The turn comes first, or the reconciler would take the new row for one that was cut short.
