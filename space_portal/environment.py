@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -49,6 +50,27 @@ def origin(url: str) -> str:
         raise problem
     usual_port = port in (None, {"http": 80, "https": 443}[parts.scheme])
     return f"{parts.scheme}://{bracketed(host)}" + ("" if usual_port else f":{port}")
+
+
+def preview_url(portal_url: str, local_port: int) -> str:
+    """With the portal's scheme, and its port unless the domain names one."""
+    text = os.environ.get("SPACE_PREVIEW_DOMAIN", "").strip()
+    if not text:
+        return origin(f"http://localhost:{local_port}")
+    portal = urlsplit(portal_url)
+    domain = text.rpartition("://")[2].removeprefix("*").strip("./")
+    if portal.port and ":" not in domain:
+        domain += f":{portal.port}"
+    try:
+        url = origin(f"{portal.scheme}://{domain}")
+    except SettingError:
+        url = ""
+    name = urlsplit(url).hostname or ""
+    if not re.fullmatch(r"([a-z0-9-]+\.)*[a-z][a-z0-9-]*", name):
+        raise SettingError("SPACE_PREVIEW_DOMAIN must be a domain, such as previews.example.net.")
+    if f".{portal.hostname}".endswith(f".{name}"):
+        raise SettingError("SPACE_PREVIEW_DOMAIN must not contain the portal's own host name.")
+    return url
 
 
 def bracketed(host: str) -> str:

@@ -55,6 +55,8 @@ _PUBLIC_URL = environment.origin(url) if (url := os.environ.get("SPACE_PUBLIC_UR
 SPACE_LOCAL_URL = environment.local_url(_HOST, _PORT)
 SPACE_PUBLIC_URL = _PUBLIC_URL or SPACE_LOCAL_URL
 SPACE_BEHIND_PROXY = _PUBLIC_URL is not None
+# A preview's origin is this with one more label in front.
+SPACE_PREVIEW_URL = environment.preview_url(SPACE_PUBLIC_URL, _PORT)
 
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", environment.bracketed(_HOST)]
 if _PUBLIC_URL:
