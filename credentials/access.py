@@ -13,16 +13,10 @@ from tenants.models import Member
 from tenants.rights import Right
 
 
-def _is_limited_to_a_session(member: Member) -> bool:
-    return getattr(member.key, "session_id", None) is not None
-
-
 def visible_credentials(member: Member) -> QuerySet[Credential]:
-    """Newest first. A key that is limited to one session sees only what that session is granted."""
+    """Newest first."""
     member.require(Right.SEE)
     found = Credential.objects.filter(tenant_id=member.tenant_id)
-    if _is_limited_to_a_session(member):
-        found = found.filter(grants__in=Grant.objects.live().filter(session__in=visible_sessions(member)))
     return found.select_related("tenant", "connection__created_by__user").order_by("-created_at", "-pk")
 
 
@@ -56,7 +50,7 @@ def credential_named(member: Member, name: str, *, field: str) -> Credential:
 
 def why_not_grant(member: Member, credential: Credential) -> str:
     """Empty if they may."""
-    if _is_limited_to_a_session(member):
+    if member.only_session:
         return "A key that is limited to one session can't grant credentials."
     if not member.may(Right.WORK):
         return "You lack the right to work in sessions."
