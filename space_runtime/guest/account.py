@@ -3,21 +3,27 @@
 import os
 from dataclasses import dataclass, field
 
+from space_runtime.guest.places import PROGRAMS
 from space_runtime.guest.users import look_up
 from space_runtime.wire import WireError
 
 HOME = "/home/user"
-_PATH = f"/.space/guest/bin:{HOME}/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_PATH = (
+    f"/.space/guest/bin:{HOME}/.local/bin:/usr/local/sbin:/usr/local/bin:{PROGRAMS}"
+    ":/usr/sbin:/usr/bin:/sbin:/bin"
+)
 
 
 @dataclass
 class Account:
-    """Filled in by the node's hello."""
+    """Filled in by the node's hello, and its settings for the network."""
 
     uid: int = 1000
     session: str = ""
     max_processes: int = 512
     env: dict[str, str] = field(default_factory=dict)
+    network_env: dict[str, str] = field(default_factory=dict)
+    placeholders: dict[str, str] = field(default_factory=dict)
 
     def environment(self, extra: dict[str, str] | None = None) -> dict[str, str]:
         return {
@@ -28,7 +34,9 @@ class Account:
             "LANG": "C.UTF-8",
             "PATH": _PATH,
             "SPACE_SESSION_ID": self.session,
+            **self.network_env,
             **self.env,
+            **self.placeholders,
             **(extra or {}),
         }
 

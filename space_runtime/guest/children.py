@@ -32,6 +32,7 @@ class Launch:
     # unlike a session or an environment variable, survives setsid, double forks and `env -i`.
     tag: int
     on_terminal: bool = False
+    groups: Sequence[int] = ()
 
 
 class Children:
@@ -116,7 +117,7 @@ def _become(launch: Launch, max_processes: int) -> NoReturn:
         os.chdir(launch.cwd)
         if launch.uid != os.getuid():
             with suppress(PermissionError):
-                os.setgroups([launch.gid])
+                os.setgroups([launch.gid, *launch.groups])
             os.setgid(launch.gid)
             os.setuid(launch.uid)
         # Set last, so that a session at its limit can still start the shell that cleans up.

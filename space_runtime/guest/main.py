@@ -25,8 +25,8 @@ async def _serve() -> None:
     for number in _STRAY_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, lambda: None)
     server = Server()
-    server.start()
     link = NodeLink(os.dup(0), os.dup(1), server.handle)
+    server.start(link.open)
     with open(os.devnull, "r+b") as nothing:
         for standard in (0, 1, 2):
             os.dup2(nothing.fileno(), standard)

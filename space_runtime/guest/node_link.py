@@ -3,8 +3,9 @@
 import asyncio
 import os
 from contextlib import suppress
+from typing import Any
 
-from space_runtime.wire import Channel, Handler, ProtocolError, WireError
+from space_runtime.wire import Channel, Handler, ProtocolError, Stream, WireError
 from space_runtime.wire.framing import Decoder, Kind
 
 _READ_BYTES = 64 * 1024
@@ -24,6 +25,11 @@ class NodeLink:
         for fd in (incoming, outgoing):
             os.set_blocking(fd, False)
         self._loop.add_reader(incoming, self._read)
+
+    def open(self, op: str, /, **args: Any) -> Stream:
+        if not self._channel:
+            raise WireError("interrupted", "The node went away.")
+        return self._channel.open(op, **args)
 
     def _read(self) -> None:
         try:

@@ -14,6 +14,8 @@ from space_runtime.guest.children import Children, send_signal
 from space_runtime.guest.commands import Commands
 from space_runtime.guest.files import Files
 from space_runtime.guest.journal import Journal
+from space_runtime.guest.network import Network
+from space_runtime.guest.outlet import Opener
 from space_runtime.guest.terminals import Terminals
 from space_runtime.wire import GUEST_PROTOCOL, Handler, Message, Stream, WireError
 
@@ -43,10 +45,12 @@ class Server:
         self._commands = commands = Commands(self._account, self._children, self._journal)
         self._terminals = terminals = Terminals(self._account, self._children, self._journal)
         self._files = files = Files(self._account)
+        self._network = Network(self._account)
         self._last_look: tuple[float, dict[int, int], int, int] = (time.monotonic(), {}, 0, 0)
         self._ops: dict[str, Handler] = {
             "hello": self._hello,
             "status": self._status,
+            "network.configure": self._network.configure,
             "journal.follow": self._journal.follow,
             "process.list": self._processes,
             "process.blockers": self._blockers,
@@ -72,9 +76,10 @@ class Server:
             "archive.write": partial(self._archive, "write"),
         }
 
-    def start(self) -> None:
+    def start(self, open_stream: Opener) -> None:
         self._children.start_reaping()
         sudo_server.listen(self._children)
+        self._network.listen(open_stream)
 
     async def handle(self, stream: Stream) -> Message | None:
         if not (serve := self._ops.get(stream.op)):

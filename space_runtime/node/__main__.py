@@ -16,11 +16,14 @@ from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+from space_runtime.egress import BadHost
 from space_runtime.host import identity
 from space_runtime.node import probe
 from space_runtime.node.agent import Agent
+from space_runtime.node.gateway import Upstream
 from space_runtime.node.keeper import Keeper
 from space_runtime.node.link import PortalLink
+from space_runtime.node.network.outside import Outside
 from space_runtime.node.site import BACKENDS, Site
 from space_runtime.setup.kit import Kit, Problem
 from space_runtime.setup.machine import namespaces_fix
@@ -65,17 +68,26 @@ class Node:
     def __init__(self, folder: Path, store: Store, kit: Kit, portal: str) -> None:
         self._folder = folder
         self._kit = kit
-        self._site = Site(identity.detect(), store, store.public_vault(), kit.cache)
-        self._keeper = Keeper(folder, self._site.identity)
+        self._problems = list(kit.problems)
         self._link = PortalLink(portal, os.environ.pop("SPACE_NODE_TOKEN", ""))
+        outside = Outside(self._link, self._upstream())
+        self._site = Site(identity.detect(), store, store.public_vault(), kit.cache, outside)
+        self._keeper = Keeper(folder, self._site.identity)
         self._agent = Agent(
             self._site, folder / "sessions", lambda name: self._link.tell("changed", session=name)
         )
-        self._problems = list(kit.problems)
+        self._link.on_drop = self._agent.forget_rights
         self._failed_probes: list[Problem] = []
         names = os.environ.get("SPACE_BACKENDS") or ",".join(BACKENDS)
         self._wanted = [name.strip() for name in names.split(",")]
         self._entered = self._same_namespaces = False
+
+    def _upstream(self) -> Upstream:
+        try:
+            return Upstream.from_environment(os.environ)
+        except BadHost as error:
+            # Going on without it could send traffic around the operator's proxy.
+            sys.exit(f"The gateway can't start. {error}")
 
     def enter(self) -> None:
         if sys.platform != "linux":
@@ -157,6 +169,7 @@ class Node:
         return {
             "version": _version(),
             "template": self._kit.template,
+            "registries": self._site.outside.registries.hosts,
             "problems": [asdict(problem) for problem in self._problems + self._failed_probes],
             "backends": [
                 {

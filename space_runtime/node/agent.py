@@ -14,6 +14,7 @@ from space_runtime.node import health
 from space_runtime.node.backends.base import BackendError
 from space_runtime.node.limits import Limits
 from space_runtime.node.machine import printable
+from space_runtime.node.network.outlet import Outlet
 from space_runtime.node.record import Record
 from space_runtime.node.session import Session
 from space_runtime.node.site import Site
@@ -61,6 +62,10 @@ class Agent:
         elif stream.op == "node.health":
             sandboxes = sum(session.record.sandbox is not None for session in self._sessions.values())
             return health.measure(self._folder.parent, sandboxes)
+        elif stream.op == "gateway.refresh":
+            named = (self._sessions[name] for name in stream.args["sessions"] if name in self._sessions)
+            await self._refresh([session.outlet for session in named])
+            return {}
         elif stream.op == "session.guest":
             if not (held := self._sessions.get(stream.args["session"])):
                 raise WireError("not_running", "The session is not running.")
@@ -78,6 +83,17 @@ class Agent:
         self._under_way.add(task := asyncio.create_task(self._carry_out(op, args)))
         task.add_done_callback(self._forget)
         return await asyncio.shield(task)
+
+    def forget_rights(self) -> None:
+        """Without a link, news of a revocation can't arrive."""
+        for session in self._sessions.values():
+            session.outlet.forget()
+
+    async def _refresh(self, outlets: list[Outlet]) -> None:
+        for outlet in outlets:
+            outlet.forget()
+        # A portal that stops waiting must not leave connections open that are no longer allowed.
+        await asyncio.shield(asyncio.gather(*(outlet.refresh() for outlet in outlets)))
 
     async def recover(self, *, same_namespaces: bool) -> None:
         """Take over what an earlier node left, and clear away what it had not finished making or removing."""

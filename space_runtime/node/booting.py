@@ -8,7 +8,6 @@ from pathlib import Path
 
 from space_runtime.node import views
 from space_runtime.node.backends.base import Backend, BackendError, Plan
-from space_runtime.node.guest_link import GuestLink
 from space_runtime.node.guest_tree import GUEST_COMMAND, GUEST_PLACE, INTERPRETER_PLACE
 from space_runtime.node.machine import Machine, printable
 from space_runtime.node.record import Record
@@ -32,14 +31,14 @@ class Booting:
         record: Record,
         workspace: Workspace,
         env: dict[str, str],
-        on_connect: Callable[[GuestLink], None],
+        equip: Callable[[Machine], None],
     ) -> None:
         self._session = session
         self._site = site
         self._record = record
         self._workspace = workspace
         self._env = env
-        self._on_connect = on_connect
+        self._equip = equip
         self._backend: Backend = site.backends[record.backend]
 
     async def run(self, vault: Vault, manifest: Manifest | None) -> Machine:
@@ -76,7 +75,7 @@ class Booting:
         machine = Machine.new(
             self._session, self._site, self._backend, record.limits, workspace.folder / "run"
         )
-        machine.on_connect = self._on_connect
+        self._equip(machine)
         record.sandbox, record.interpreter, record.guest = machine.sandbox, interpreter, guest
         try:
             await machine.start(await asyncio.to_thread(self._prepare), self._env, image)

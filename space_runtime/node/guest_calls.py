@@ -23,6 +23,10 @@ _FILE_VERBS = {
 }
 
 
+def starts_a_program(op: str) -> bool:
+    return op in ("command.start", "terminal.attach") or op.startswith("ssh.")
+
+
 class GuestCalls:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal

@@ -14,16 +14,19 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from space_runtime.node.backends.base import Stdio
-from space_runtime.wire import GUEST_PROTOCOL, Channel, Message, ProtocolError, Stream, WireError
-from space_runtime.wire.channel import WINDOW
-from space_runtime.wire.framing import PADDING, Frame, Kind
+from space_runtime.wire import GUEST_PROTOCOL, Channel, Handler, Message, ProtocolError, Stream, WireError
+from space_runtime.wire.channel import NARROW_WINDOW, WINDOW
+from space_runtime.wire.framing import MAX_PAYLOAD, PADDING, Frame, Kind
 
 log = logging.getLogger(__name__)
 
 MAX_STREAMS = 128
+# The guest's own streams: the gateway's connections, those that it is refusing, and names being looked up.
+MAX_GUEST_STREAMS = 320
+GUEST_WINDOW = 192 * 1024
 
 # More than every stream's window together: the guest is granting credit for what it has not read.
-_MAX_UNSENT = (MAX_STREAMS + 16) * WINDOW
+_MAX_UNSENT = (MAX_STREAMS + 32) * WINDOW + MAX_GUEST_STREAMS * (NARROW_WINDOW + MAX_PAYLOAD)
 _COSTLY_SECONDS = 0.002
 _REST_FACTOR = 10
 
@@ -48,10 +51,16 @@ def open_complaints(folder: Path) -> BinaryIO:
 class GuestLink(asyncio.Protocol):
     """Good for one connection: from `connect` to `close`, or until the guest breaks the protocol."""
 
-    def __init__(self) -> None:
+    def __init__(self, handler: Handler | None = None) -> None:
         self._sync = Frame(Kind.SYNC, 0, os.urandom(16)).encode()
         self._unsynced: bytes | None = b""
-        self._channel = Channel(self._write, dialer=True)
+        self._channel = Channel(
+            self._write,
+            dialer=True,
+            handler=handler,
+            max_incoming=MAX_GUEST_STREAMS,
+            incoming_window=GUEST_WINDOW,
+        )
         self._reader: asyncio.ReadTransport | None = None
         self._writer: asyncio.WriteTransport | None = None
 

@@ -16,11 +16,13 @@ INTERPRETER_PLACE = "/.space/python"
 GUEST_COMMAND = [*interpreter_command(INTERPRETER_PLACE), GUEST_PLACE]
 
 _PACKAGE = Path(__file__).parents[1]
-_SOURCES = ("__init__.py", "wire/*.py", "guest/*.py", "guest/bashrc")
+_SOURCES = ("__init__.py", "wire/*.py", "guest/*.py", "guest/bashrc", "guest/*.sh")
 _MAIN = "from space_runtime.guest.main import main\n\nmain()\n"
-_SUDO = f"""import sys
+# The commands that a sandbox gets, and their modules.
+_PROGRAMS = {"sudo": "sudo", "space-ask": "ask"}
+_PROGRAM = f"""import sys
 sys.path.insert(0, {GUEST_PLACE!r})
-from space_runtime.guest.sudo import main
+from space_runtime.guest.{{module}} import main
 sys.exit(main())"""
 # The same sources then always give the same address.
 _FIXED_TIME = 1_700_000_000
@@ -34,14 +36,14 @@ def publish(vault: Vault, interpreter: Path) -> str:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, copy)
         (root / "__main__.py").write_text(_MAIN)
-        sudo = root / "bin" / "sudo"
-        sudo.parent.mkdir()
-        command = shlex.join([*interpreter_command(INTERPRETER_PLACE), "-c", _SUDO])
-        sudo.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (programs := root / "bin").mkdir()
+        for name, module in _PROGRAMS.items():
+            command = [*interpreter_command(INTERPRETER_PLACE), "-c", _PROGRAM.format(module=module)]
+            (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         compile_all = ["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", "-d", GUEST_PLACE]
         subprocess.run([*interpreter_command(str(interpreter)), *compile_all, root], check=True, env={})
         for path in [root, *root.rglob("*")]:
-            path.chmod(0o755 if path.is_dir() or path == sudo else 0o644)
+            path.chmod(0o755 if path.is_dir() or path.parent == programs or path.suffix == ".sh" else 0o644)
             os.utime(path, (_FIXED_TIME, _FIXED_TIME))
         with vault.writer() as writer:
             address = capture_folder(writer, root)

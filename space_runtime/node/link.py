@@ -2,27 +2,32 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 from websockets.typing import Subprotocol
 
-from space_runtime.wire import NODE_PROTOCOL, Channel, Handler, Message, ProtocolError, WireError
+from space_runtime.wire import NODE_PROTOCOL, Channel, Handler, Message, ProtocolError, Stream, WireError
 from space_runtime.wire.framing import MAX_PAYLOAD
 
 log = logging.getLogger(__name__)
 
 _LONGEST_WAIT_SECONDS = 5
+# A call waits this long for a link that is being made anew.
+_PATIENCE_SECONDS = 3
+_CALL_SECONDS = 60
 
 
 class PortalLink:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str = "", token: str = "") -> None:
+        self.on_drop: Callable[[], None] = lambda: None
         self._url = url
         self._token = token
         self._channel: Channel | None = None
+        self._greeted = asyncio.Event()
         self._hints: set[asyncio.Task[None]] = set()
 
     async def serve_forever(
@@ -63,6 +68,26 @@ class PortalLink:
             self._hints.add(task := asyncio.create_task(tell(self._channel)))
             task.add_done_callback(self._hints.discard)
 
+    async def call(self, op: str, /, **args: Any) -> Message:
+        async with self._open(op, args) as stream:
+            return await stream.reply()
+
+    async def read(self, op: str, /, **args: Any) -> bytes:
+        async with self._open(op, args) as stream:
+            return b"".join([item async for item in stream if isinstance(item, bytes)])
+
+    @asynccontextmanager
+    async def _open(self, op: str, args: Message) -> AsyncIterator[Stream]:
+        with suppress(TimeoutError):
+            if self._url and not self._greeted.is_set():
+                await asyncio.wait_for(self._greeted.wait(), _PATIENCE_SECONDS)
+            if self._channel and self._greeted.is_set():
+                async with asyncio.timeout(_CALL_SECONDS):
+                    with self._channel.open(op, **args) as stream:
+                        yield stream
+                return
+        raise WireError("unavailable", "The node can't reach the portal just now. Try again in a moment.")
+
     async def _serve(self, socket: ClientConnection, handler: Handler, hello: Message) -> None:
         # The streams' windows bound this queue.
         outbox: asyncio.Queue[bytes] = asyncio.Queue()
@@ -72,12 +97,18 @@ class PortalLink:
             while True:
                 await socket.send(await outbox.get())
 
+        async def greet() -> None:
+            await channel.call("hello", **hello)
+            self._greeted.set()
+
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(send())
-                tasks.create_task(channel.call("hello", **hello))
+                tasks.create_task(greet())
                 while True:
                     channel.feed(await socket.recv(decode=False))
         finally:
             self._channel = None
+            self._greeted.clear()
+            self.on_drop()
             channel.close(WireError("interrupted", "The link to the portal dropped."))

@@ -14,7 +14,7 @@ from space_runtime.node.backends.base import Backend, BackendError, Plan, Sandbo
 from space_runtime.node.guest_link import GuestLink
 from space_runtime.node.limits import MIB, Limits
 from space_runtime.node.site import Site
-from space_runtime.wire import WireError
+from space_runtime.wire import Handler, WireError
 
 # Giving up on a restore costs its processes, and a busy host can be this slow.
 HELLO_SECONDS = 120
@@ -28,6 +28,7 @@ class Machine:
         self.link = GuestLink()
         self.link.close(WireError("not_running", "The sandbox has not answered yet."))
         self.on_connect: Callable[[GuestLink], None] = lambda link: None
+        self.handler: Handler | None = None
         self.freezes = 0
         self.frozen = False
         self._session = session
@@ -60,7 +61,7 @@ class Machine:
 
     async def connect(self, timeout: float = HELLO_SECONDS, **more: Any) -> None:
         self.link.close(WireError("interrupted", "The link to the sandbox was made anew."))
-        self.link = GuestLink()
+        self.link = GuestLink(self.handler)
         await self.link.connect(
             Path(self.sandbox.folder),
             timeout,

@@ -11,6 +11,7 @@ from space_runtime.layer import remove_tree
 from space_runtime.node import cgroups, guest_tree
 from space_runtime.node.agent import Agent
 from space_runtime.node.backends.base import Backend
+from space_runtime.node.link import PortalLink
 from space_runtime.node.site import BACKENDS, Site
 from space_runtime.node.workspace import Workspace, can_make_disk_images
 from space_runtime.setup.cache import fingerprint, private_folder, write_atomically
@@ -89,7 +90,7 @@ def _conditions(site: Site, template: str, scratch: Path) -> str:
 
 async def _try(site: Site, template: str, name: str, scratch: Path) -> str:
     """Return what went wrong, or nothing."""
-    agent = Agent(replace(site, store=open_store(str(scratch / f"store-{name}"))), scratch / "sessions")
+    agent = Agent(_apart(site, scratch / f"store-{name}"), scratch / "sessions")
     vault = {"name": f"probe-{os.urandom(4).hex()}", "key": os.urandom(32).hex()}
     order = {"session": name, "epoch": 1, "vault": vault}
     spec = {"backend": name, "template": template, "limits": _LIMITS}
@@ -104,6 +105,11 @@ async def _try(site: Site, template: str, name: str, scratch: Path) -> str:
         return error.message
     finally:
         await agent.release_all()
+
+
+def _apart(site: Site, store: Path) -> Site:
+    """The portal knows nothing of a probe's sandbox."""
+    return replace(site, store=open_store(str(store)), outside=replace(site.outside, portal=PortalLink()))
 
 
 def _modified(path: Path) -> int:

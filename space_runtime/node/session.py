@@ -13,9 +13,11 @@ from space_runtime.node import processes, views
 from space_runtime.node.activity import Activity
 from space_runtime.node.backends.base import BackendError
 from space_runtime.node.booting import Booting
-from space_runtime.node.guest_calls import GuestCalls
+from space_runtime.node.guest_calls import GuestCalls, starts_a_program
+from space_runtime.node.guest_link import GuestLink
 from space_runtime.node.limits import Limits
 from space_runtime.node.machine import Machine, printable
+from space_runtime.node.network.outlet import Outlet
 from space_runtime.node.record import Record, State
 from space_runtime.node.saving import Saving
 from space_runtime.node.site import BACKENDS, Site
@@ -51,6 +53,7 @@ class Session:
         self._views = views.Views()
         self._activity = Activity(lambda: self._workspace.layer.is_touched(), changed)
         self._calls = GuestCalls(self._activity.journal)
+        self.outlet = Outlet(name, site.outside, self._mark_active)
 
     def status(self) -> Message:
         record, watch = self.record, self._watch
@@ -86,7 +89,7 @@ class Session:
         else:
             await self._lay_out_files(epoch, spec, vault, manifest)
         booting = Booting(
-            self.name, self._site, self.record, self._workspace, spec.get("env") or {}, self._activity.listen
+            self.name, self._site, self.record, self._workspace, spec.get("env") or {}, self._equip
         )
         owned = self.record.owns_files
         try:
@@ -126,6 +129,7 @@ class Session:
                     raise WireError("busy", "The session is in use again.")
                 self._stop_watching()
                 self.record.state = "frozen"
+                self.outlet.close()
                 self._calls.interrupt(WireError("interrupted", "The session was paused or rewound."))
             try:
                 await saving.capture(memory=True, stay_frozen=True)
@@ -137,6 +141,7 @@ class Session:
                 raise
         if machine:
             self._park(machine)
+        await self.outlet.flush()
         return saved
 
     async def files(self, vault: Vault, order: Message) -> str:
@@ -151,6 +156,7 @@ class Session:
 
     async def release(self) -> None:
         await self._end_sandbox(WireError("interrupted", "The session was paused or deleted."))
+        await self.outlet.retire()
         self.record.owns_files = False
         # A full disk must not keep us from freeing space.
         with suppress(OSError):
@@ -161,6 +167,8 @@ class Session:
     async def serve_guest(self, outer: Stream) -> None:
         if outer.args["op"] == "command.start" and outer.args.get("wait", True):
             await self._activity.unsaved.wait()
+        if starts_a_program(outer.args["op"]):
+            await self.outlet.brief_guest()
         machine, watch = self._machine, self._watch
         if self.record.state != "running" or not machine or not watch or machine.link.broken:
             raise WireError("not_running", "The session is not running.")
@@ -187,13 +195,14 @@ class Session:
     async def stand_by(self) -> None:
         """The node is leaving, and nothing may run without it. The next node thaws the sandbox."""
         self._stop_watching()
+        self.outlet.close()
         if self._machine and self.record.state == "running":
             await self._machine.freeze()
             self._machine.park()
 
     async def _adopt(self, machine: Machine) -> None:
         await machine.backend.settle(machine.sandbox)
-        machine.on_connect = self._activity.listen
+        self._equip(machine)
         # Whatever the last node knew of it is gone.
         self._activity.observe(ran=True, cpu_seconds=0, memory_mb=0)
         await asyncio.to_thread(self._workspace.layer.track, self._workspace.root)
@@ -205,6 +214,7 @@ class Session:
                 await machine.connect(timeout=5)
             self._start_watching(machine)
         else:
+            self.outlet.close()
             await machine.freeze()
             self._park(machine)
 
@@ -240,12 +250,25 @@ class Session:
 
     async def _thaw(self, machine: Machine) -> None:
         self._stop_watching()
+        self.outlet.open()
         await machine.thaw()
         with suppress(WireError):
             await machine.connect()
         self.record.running_since = time.time()
         self._start_watching(machine)
         await self._set_state("running")
+
+    def _equip(self, machine: Machine) -> None:
+        def connected(link: GuestLink) -> None:
+            self._activity.listen(link)
+            self.outlet.connected(link)
+
+        machine.on_connect, machine.handler = connected, self.outlet.serve
+        self.outlet.open()
+
+    def _mark_active(self) -> None:
+        if self._watch:
+            self._watch.mark_active()
 
     def _take(self, machine: Machine) -> None:
         self._machine = machine
@@ -289,6 +312,7 @@ class Session:
 
     async def _end_sandbox(self, why: WireError) -> None:
         self._stop_watching()
+        self.outlet.close()
         machine, self._machine = self._machine, None
         if machine:
             await machine.destroy(why)

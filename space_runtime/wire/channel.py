@@ -198,6 +198,7 @@ class Channel:
 
     The handler serves each stream that the peer opens. What it returns is sent as the last message,
     a WireError that it raises reaches the peer, and it is cancelled if the peer closes first.
+    A peer that has agreed to keep its own streams narrow can be held to a smaller `incoming_window`.
     """
 
     def __init__(
@@ -207,10 +208,12 @@ class Channel:
         dialer: bool,
         handler: Handler | None = None,
         max_incoming: int = 10_000,
+        incoming_window: int = WINDOW,
     ) -> None:
         self._write = write
         self._handler = handler
         self._max_incoming = max_incoming
+        self._incoming_window = incoming_window
         self._next_number = 1 if dialer else 2
         self._decoder = Decoder()
         self._streams: dict[int, Stream] = {}
@@ -262,6 +265,7 @@ class Channel:
         if not isinstance(op, str) or not isinstance(args, dict):
             raise ProtocolError("A request lacks its op or args.")
         stream = self._streams[frame.stream] = Stream(self, frame.stream, op, args)
+        stream._receive_credit = self._incoming_window
         if len(self._serving) >= self._max_incoming:
             stream.close(WireError("too_many_streams", f"More than {self._max_incoming} calls are open."))
             return
