@@ -52,11 +52,14 @@ def why_not_grant(member: Member, credential: Credential) -> str:
     """Empty if they may."""
     if member.only_session:
         return "A key that is limited to one session can't grant credentials."
-    if not member.may(Right.WORK):
-        return "You lack the right to work in sessions."
     if credential.admins_only and not member.may(Right.MANAGE):
         return f"Only an admin can grant “{credential}”."
-    return ""
+    return why_not_revoke(member)
+
+
+def why_not_revoke(member: Member) -> str:
+    """Empty if they may take a grant from a session."""
+    return "" if member.may(Right.WORK) else "You lack the right to work in sessions."
 
 
 def require_may_grant(member: Member, credential: Credential) -> None:

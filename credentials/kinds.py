@@ -27,7 +27,8 @@ PARTS: dict[str, Parts] = {
     ),
     # Its secret is the client's, and a public client has none.
     Kind.OAUTH2: Parts(
-        options=("issuer", "authorization_url", "token_url", "client_id", "scopes"), required=("client_id",)
+        options=("issuer", "authorization_url", "token_url", "client_id", "client_auth", "scopes"),
+        required=("client_id",),
     ),
 }
 SECRETS = frozenset(name for parts in PARTS.values() for name in parts.secrets)
@@ -58,6 +59,7 @@ _CLEANERS: dict[str, Callable[[Any], Any]] = {
     "region": _word("region", r"[\w-]+", "us-east-1"),
     "service": _word("service", r"[\w.-]+", "s3"),
     "client_id": _word("client_id", r"[ -~]+", "the provider shows for your app"),
+    "client_auth": _word("client_auth", "basic|post", "basic or post"),
     "scopes": _scopes,
     **{name: partial(_url, field=name) for name in ("issuer", "authorization_url", "token_url")},
 }

@@ -19,23 +19,15 @@ class Preset:
 _ALL = (
     Preset(
         "github",
-        "GitHub API",
-        "REST, GraphQL and gh",
+        "GitHub",
+        "The API, gh and git",
         "Make a personal access token in GitHub's Settings, under Developer settings.",
         {
             "kind": "bearer",
-            "hosts": ["api.github.com", "uploads.github.com"],
+            "hosts": ["api.github.com", "github.com", "uploads.github.com"],
             "env": "GITHUB_TOKEN",
             "test_url": "https://api.github.com/rate_limit",
         },
-    ),
-    Preset(
-        "github-git",
-        "GitHub git",
-        "Clone and push over HTTPS",
-        "Make a personal access token in GitHub's Settings, under Developer settings. "
-        "To keep it to one repository, give the path /OWNER/REPOSITORY.git.",
-        {"kind": "basic", "hosts": ["github.com"], "env": "GITHUB_GIT_TOKEN", "username": "x-access-token"},
     ),
     Preset(
         "openai",

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 from credentials.models import Credential
 from space_runtime.egress import Place, normal_host
 
-# They change what the sandbox is told, and nothing that is sent.
-_HARMLESS_OPTIONS = ("username_env",)
+# They have no say in where a secret goes.
+_HARMLESS_OPTIONS = ("username_env", "client_auth")
 
 
 def is_wider(new: Credential, old: Credential) -> bool:

@@ -1,8 +1,8 @@
 """Create, change, rotate and revoke. Each takes the fields of its serializer."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
-from urllib.parse import urlsplit
 
 from django.db import transaction
 from django.utils import timezone
@@ -15,10 +15,9 @@ from credentials.limits import MAX_CREDENTIALS
 from credentials.models import Connection, Credential, Grant, Kind
 from credentials.presets import PRESETS
 from credentials.sealing import Sealer
-from space_runtime.egress import Place
 from tenants import audit
 from tenants.actions.names import clean_name
-from tenants.errors import Conflict, NotFound
+from tenants.errors import Conflict
 from tenants.models import Member
 from tenants.rights import Right
 
@@ -51,10 +50,8 @@ def update_credential(member: Member, credential: Credential, **fields: Any) -> 
     member.require(Right.MANAGE)
     rotating = any(fields.get(name) for name in kinds.SECRETS)
     secrets = kinds.clean_secrets(credential.kind, fields) if rotating else {}
-    changed = Credential.objects.select_related("tenant").filter(pk=credential.pk).first()
-    if changed is None:
-        raise NotFound("No such credential.")
-    _apply(changed, _typed(credential) | fields, secrets, earlier=credential)
+    changed = copy(credential)
+    _apply(changed, settings_of(credential) | fields, secrets, earlier=credential)
     widened = reach.is_wider(changed, credential)
     if widened and not rotating:
         _require_secret(changed, credential)
@@ -73,10 +70,12 @@ def update_credential(member: Member, credential: Credential, **fields: Any) -> 
             audit.record(member.tenant, "credential.changed", changed, **news)
         if rotating:
             audit.record(member.tenant, "credential.rotated", changed)
+            failing = Connection.objects.filter(credential=credential, renewable=True).exclude(problem=None)
+            failing.exclude(sealed_tokens=None).update(renew_at=timezone.now())
         if widened and Connection.objects.filter(credential=credential).delete()[0]:
             audit.record(member.tenant, "credential.disconnected", changed, reason="widened")
         announce_to_holders(changed)
-    return changed
+        return access.access_credential(member, changed.pk, need=Right.MANAGE)
 
 
 def rotate_credential(member: Member, credential: Credential, **secrets: str) -> Credential:
@@ -98,12 +97,12 @@ def revoke_credential(member: Member, credential: Credential) -> None:
         audit.record(member.tenant, "credential.revoked", credential, sessions=sessions)
 
 
-def _typed(credential: Credential) -> dict[str, Any]:
+def settings_of(credential: Credential) -> dict[str, Any]:
     return {**{name: getattr(credential, name) for name in _SETTINGS}, **credential.options}
 
 
 def _audited(credential: Credential) -> dict[str, Any]:
-    described = {"kind": credential.kind, **_typed(credential)}
+    described = {"kind": credential.kind, **settings_of(credential)}
     # Someone may have put a key of another service into a URL's query.
     return {name: value.partition("?")[0] if "url" in name else value for name, value in described.items()}
 
@@ -149,8 +148,7 @@ def _clean_test_url(credential: Credential, typed: str) -> str:
 
     url = check_url(typed, field="test_url")
     if not reach.may_be_tested_at(credential, url):
-        where = Place(urlsplit(url).hostname or "", urlsplit(url).port)
-        raise refuse("test_url", f"Give an https URL on one of the credential's hosts, which {where} is not.")
+        raise refuse("test_url", "Give an https URL on one of the credential's hosts, or leave it empty.")
     return url
 
 

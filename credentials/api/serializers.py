@@ -3,11 +3,13 @@
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
+from django.urls import reverse
 from django.utils import timezone
 from rest_framework import serializers
 
 from credentials import limits
-from credentials.models import Credential, Grant, Kind, Status
+from credentials.models import Credential, Grant, Kind
 from credentials.presets import PRESETS
 from sandboxes.api.fields import ExactText
 from sandboxes.api.serializers import OptionsSerializer
@@ -51,6 +53,7 @@ class CredentialOptionsSerializer(OptionsSerializer):
     authorization_url = _text("For `oauth2` without an issuer.", limits.MAX_URL_LENGTH)
     token_url = _text("For `oauth2` without an issuer.", limits.MAX_URL_LENGTH)
     client_id = _text("For `oauth2`.")
+    client_auth = _text("For `oauth2`: how the client's secret is sent, `basic` (the default) or `post`.")
     scopes = _texts("For `oauth2`.", limits.MAX_SCOPES)
 
 
@@ -79,7 +82,10 @@ class CredentialSerializer(serializers.ModelSerializer[Credential]):
     paths = serializers.ListField(child=serializers.CharField())
     options = CredentialOptionsSerializer()
     variables = serializers.DictField(child=serializers.CharField(), help_text="What a sandbox is given.")
-    status = serializers.ChoiceField(Status.choices)
+    status = serializers.CharField(
+        help_text="`ready`, `not_connected`, `needs_sign_in` or `provider_failing`."
+    )
+    url = serializers.SerializerMethodField(help_text="Its page, where an admin presses Connect.")
     problem = serializers.CharField(allow_null=True, help_text="Why it is not `ready`.")
 
     class Meta:
@@ -89,7 +95,30 @@ class CredentialSerializer(serializers.ModelSerializer[Credential]):
             *("created_at", "rotated_at", "last_used_at", "last_status"),
         ]
         fields = [*read_only_fields, "hosts", "methods", "paths", "options", "variables", "status", "problem"]
+        fields += ["url"]
         extra_kwargs = {"last_status": {"help_text": "The HTTP status that its last use was answered with."}}
+
+    def get_url(self, credential: Credential) -> str:
+        return str(settings.SPACE_PUBLIC_URL) + reverse("credentials:detail", args=[credential.pk])
+
+
+class VerdictSerializer(serializers.Serializer[Any]):
+    outcome = serializers.CharField(help_text="`accepted`, `rejected`, `unclear` or `unreachable`.")
+    message = serializers.CharField()
+    url = serializers.CharField(help_text="What was fetched.")
+    status = serializers.IntegerField(allow_null=True, help_text="The reply's HTTP status.")
+
+
+class PresetSerializer(serializers.Serializer[Any]):
+    id = serializers.CharField()
+    title = serializers.CharField()
+    help = serializers.CharField()
+    defaults = serializers.DictField(source="fields", help_text="Fields of a new credential.")
+
+
+class PresetsSerializer(serializers.Serializer[Any]):
+    results = PresetSerializer(many=True)
+    next = serializers.URLField(allow_null=True)
 
 
 class NewGrantSerializer(OptionsSerializer):

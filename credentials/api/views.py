@@ -5,13 +5,16 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from credentials.access import access_credential, visible_credentials
-from credentials.actions import credentials
+from credentials.actions import connecting, credentials, testing
 from credentials.api.serializers import (
     CredentialChangesSerializer,
     CredentialSerializer,
     NewCredentialSerializer,
+    PresetsSerializer,
     SecretSerializer,
+    VerdictSerializer,
 )
+from credentials.presets import PRESETS
 from tenants.api.authentication import ApiRequest
 from tenants.api.pagination import NewestFirst, paginated
 from tenants.api.serializers import validated
@@ -75,3 +78,27 @@ class RotateView(APIView):
         secrets = validated(SecretSerializer, request.data)
         rotated = credentials.rotate_credential(request.member, credential, **secrets)
         return Response(CredentialSerializer(rotated).data)
+
+
+@tagged
+class TryView(APIView):
+    @extend_schema(summary="Test a credential with a real request", request=None, responses=VerdictSerializer)
+    def post(self, request: ApiRequest, id: UUID) -> Response:
+        credential = access_credential(request.member, id, need=Right.MANAGE)
+        return Response(VerdictSerializer(testing.try_credential(request.member, credential)).data)
+
+
+@tagged
+class DisconnectView(APIView):
+    @extend_schema(summary="Erase an OAuth credential's tokens", request=None, responses=CredentialSerializer)
+    def post(self, request: ApiRequest, id: UUID) -> Response:
+        connecting.disconnect(request.member, access_credential(request.member, id, need=Right.MANAGE))
+        return Response(CredentialSerializer(access_credential(request.member, id, need=Right.SEE)).data)
+
+
+@tagged
+class PresetsView(APIView):
+    @extend_schema(summary="List the presets for common services", responses=PresetsSerializer)
+    def get(self, request: ApiRequest) -> Response:
+        request.member.require(Right.SEE)
+        return Response(PresetsSerializer({"results": PRESETS.values(), "next": None}).data)

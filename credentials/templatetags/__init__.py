@@ -1,0 +1,1 @@
+"""Tags for pages of the apps below this one."""
