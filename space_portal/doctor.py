@@ -56,6 +56,7 @@ def run() -> int:
             machine.require_namespaces()
             hello = _probe(kit, store)
             backends = hello["backends"]
+            _line("Registries", ", ".join(hello["registries"]) or "none")
             problems += [Problem(problem["what"], problem["fix"]) for problem in hello["problems"]]
             problems += _soft_limits(backends[0]["enforcement"]) if backends else []
         if identity.mode == "single":

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from space_runtime.egress import BadHost
 from space_runtime.host import identity
-from space_runtime.node import probe
+from space_runtime.node import probe, registries, survey
 from space_runtime.node.agent import Agent
 from space_runtime.node.gateway import Upstream
 from space_runtime.node.keeper import Keeper
@@ -28,7 +28,7 @@ from space_runtime.node.site import BACKENDS, Site
 from space_runtime.setup.kit import Kit, Problem
 from space_runtime.setup.machine import namespaces_fix
 from space_runtime.store import Store, StoreError, open_store
-from space_runtime.wire import Message
+from space_runtime.wire import Message, WireError
 
 _PROBE_AGAIN_SECONDS = (30, 120, 600, 3600)
 _SINGLE_ID_LOSS = (
@@ -153,6 +153,17 @@ class Node:
         except (OSError, StoreError) as error:
             fix = "Check that the data and cache folders have room, and are on ext4, XFS or Btrfs."
             self._failed_probes = [Problem(f"The node could not prepare its sandboxes: {error}", fix)]
+        if self._kit.template and self._site.backends and not registries.is_switched_off(os.environ):
+            await self._learn_registries(self._kit.template)
+
+    async def _learn_registries(self, template: str) -> None:
+        try:
+            defaults = await survey.tool_defaults(self._site, template, self._folder / "probes")
+        except (WireError, OSError) as error:
+            what = f"The base template's pip, npm and apt did not tell their default registries. {error}"
+            self._failed_probes.append(Problem(what, f"Name the registries in {registries.SETTING}."))
+            defaults = registries.Defaults()
+        self._site.outside.offer(await asyncio.to_thread(registries.learn, os.environ, defaults))
 
     async def _probe_again(self, stop: asyncio.Event) -> None:
         """A probe can fail for a passing reason, such as a full disk or a machine under load."""
@@ -166,11 +177,14 @@ class Node:
 
     def _hello(self) -> Message:
         everywhere = [_SINGLE_ID_LOSS] if self._site.identity.mode == "single" else []
+        found = self._site.outside.registries
         return {
             "version": _version(),
             "template": self._kit.template,
-            "registries": self._site.outside.registries.hosts,
-            "problems": [asdict(problem) for problem in self._problems + self._failed_probes],
+            "registries": found.hosts,
+            "problems": [
+                asdict(problem) for problem in self._problems + self._failed_probes + found.problems
+            ],
             "backends": [
                 {
                     "name": backend.name,

@@ -12,6 +12,7 @@ from space_runtime.node import cgroups, guest_tree
 from space_runtime.node.agent import Agent
 from space_runtime.node.backends.base import Backend
 from space_runtime.node.link import PortalLink
+from space_runtime.node.network.outside import Outside
 from space_runtime.node.site import BACKENDS, Site
 from space_runtime.node.workspace import Workspace, can_make_disk_images
 from space_runtime.setup.cache import fingerprint, private_folder, write_atomically
@@ -28,7 +29,7 @@ _FIXES = {
 
 async def equip(site: Site, kit: Kit, scratch: Path, wanted: list[str], *, remember: bool) -> list[Problem]:
     """Fill in the site with what works here, and return what doesn't."""
-    await _clear(site, scratch)
+    await clear(site, scratch)
     if not (kit.template and kit.interpreter):
         return []
     site.cgroups = await cgroups.find_parent()
@@ -44,11 +45,11 @@ async def equip(site: Site, kit: Kit, scratch: Path, wanted: list[str], *, remem
     )
     working = site.backends | {result.name: result for result in results if isinstance(result, Backend)}
     site.backends = {name: working[name] for name in BACKENDS if name in working}
-    await _clear(site, scratch)
+    await clear(site, scratch)
     return [result for result in results if isinstance(result, Problem)]
 
 
-async def _clear(site: Site, scratch: Path) -> None:
+async def clear(site: Site, scratch: Path) -> None:
     """A node may have died in the middle of its probes."""
     leftovers = Agent(site, scratch / "sessions")
     await leftovers.recover(same_namespaces=False)
@@ -90,7 +91,7 @@ def _conditions(site: Site, template: str, scratch: Path) -> str:
 
 async def _try(site: Site, template: str, name: str, scratch: Path) -> str:
     """Return what went wrong, or nothing."""
-    agent = Agent(_apart(site, scratch / f"store-{name}"), scratch / "sessions")
+    agent = Agent(apart(site, scratch / f"store-{name}"), scratch / "sessions")
     vault = {"name": f"probe-{os.urandom(4).hex()}", "key": os.urandom(32).hex()}
     order = {"session": name, "epoch": 1, "vault": vault}
     spec = {"backend": name, "template": template, "limits": _LIMITS}
@@ -107,9 +108,9 @@ async def _try(site: Site, template: str, name: str, scratch: Path) -> str:
         await agent.release_all()
 
 
-def _apart(site: Site, store: Path) -> Site:
+def apart(site: Site, store: Path) -> Site:
     """The portal knows nothing of a probe's sandbox."""
-    return replace(site, store=open_store(str(store)), outside=replace(site.outside, portal=PortalLink()))
+    return replace(site, store=open_store(str(store)), outside=Outside(PortalLink(), site.outside.upstream))
 
 
 def _modified(path: Path) -> int:

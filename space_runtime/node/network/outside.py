@@ -7,8 +7,11 @@ from space_runtime.node.link import PortalLink
 from space_runtime.node.registries import Registries
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outside:
     portal: PortalLink
     upstream: Upstream
     registries: Registries = field(default_factory=Registries)
+
+    def offer(self, registries: Registries) -> None:
+        self.registries, self.upstream.registries = registries, tuple(registries.allowed)
