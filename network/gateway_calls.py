@@ -1,11 +1,16 @@
 """The answers to a node's `gateway` calls (docs/protocol.md)."""
 
+from uuid import UUID
+
 from network import no_grants as for_gateway
 from network import policy, refresh
-from network.actions import log
+from network.actions import log, requests
+from network.models import AccessRequest
 from sandboxes import node_calls
 from sandboxes.models import Session
 from space_runtime.wire import Message
+from tenants import audit
+from tenants.errors import Invalid, NotFound
 
 
 def register() -> None:
@@ -14,6 +19,7 @@ def register() -> None:
     node_calls.register("gateway.secret", _secret, threads=32)
     # However many sessions flood their logs, the database's other writers queue behind only one.
     node_calls.register("gateway.log", _log, threads=1)
+    node_calls.register("gateway.ask", _ask, threads=2)
 
 
 def _policy(session: Session, args: Message) -> Message:
@@ -32,3 +38,22 @@ def _log(session: Session, args: Message) -> Message:
         session, args.get("entries", []), dropped=args.get("dropped", 0), traffic=args.get("bytes", 0)
     )
     return {}
+
+
+def _ask(session: Session, args: Message) -> Message:
+    texts = {name: args.get(name) or "" for name in ("id", "host", "credential", "reason")}
+    if not all(isinstance(text, str) for text in texts.values()):
+        raise Invalid("A request's fields are text.")
+    if known_as := texts.pop("id"):
+        request = _look_again(session, known_as)
+    else:
+        with audit.acting_as(audit.Actor("sandbox", str(session.pk), session.name)):
+            request, _ = requests.ask(session, **texts)
+    return {"id": str(request.pk), "state": str(request.state), "url": policy.page_of(session.pk, "/access")}
+
+
+def _look_again(session: Session, request_id: str) -> AccessRequest:
+    try:
+        return session.access_requests.get(pk=UUID(request_id))
+    except (ValueError, AccessRequest.DoesNotExist):
+        raise NotFound("This session has no such request.") from None

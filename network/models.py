@@ -4,7 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from network.limits import MAX_NOTE_LENGTH, MAX_PATH_LENGTH, MAX_REASON_LENGTH
-from sandboxes.models import Session
+from sandboxes.models import Session, State
 from space_runtime import egress
 from tenants.models import Member, Tenant
 
@@ -63,6 +63,10 @@ class NetworkRule(models.Model):
         return egress.Rule.from_message(vars(self))
 
     @property
+    def passes_tcp(self) -> bool:
+        return self.rule.allows_tcp(self.host, self.port or 0)
+
+    @property
     def in_force(self) -> bool:
         return self.by_admin or not self.tenant.network.admins_only
 
@@ -111,6 +115,12 @@ class LogEntry(models.Model):
         return str(self.place)
 
     @property
+    def is_open(self) -> bool:
+        """A sandbox that stopped since may have taken the news of its end with it."""
+        session = self.session
+        return bool(self.open_as) and session.state == State.RUNNING and session.state_changed_at < self.last_at
+
+    @property
     def place(self) -> egress.Place:
         """As a rule for it would be typed."""
         on_the_web = self.port in egress.hosts.WEB_PORTS and self.protocol != "tcp"
@@ -129,6 +139,10 @@ class Traffic(models.Model):
 
     def __str__(self) -> str:
         return str(self.session_id)
+
+    @classmethod
+    def of(cls, session: Session) -> "Traffic":
+        return cls.objects.filter(session=session).first() or cls()
 
 
 class RequestState(models.TextChoices):

@@ -1,5 +1,7 @@
 """What a session may reach today."""
 
+from uuid import UUID
+
 from django.conf import settings
 from django.db.models import Q
 
@@ -7,17 +9,22 @@ from network import no_grants as for_gateway
 from network.authority import authority
 from network.limits import POLICY_SECONDS
 from network.models import NetworkRule, NetworkSettings
-from sandboxes.models import Session
+from sandboxes.models import Node, Session
 from space_runtime.egress import Place, Policy, Rule
 from space_runtime.egress.hosts import WEB_PORTS
 
 
-def settings_of(tenant_id: object) -> NetworkSettings:
+def settings_of(tenant_id: UUID) -> NetworkSettings:
     return NetworkSettings.objects.get_or_create(tenant_id=tenant_id)[0]
 
 
-def page_of(session: Session) -> str:
-    return f"{settings.SPACE_PUBLIC_URL}/app/sessions/{session.pk}/network"
+def page_of(session_id: UUID, part: str = "") -> str:
+    return f"{settings.SPACE_PUBLIC_URL}/app/sessions/{session_id}/network{part}"
+
+
+def registry_hosts() -> list[str]:
+    """As the nodes named them in their hellos."""
+    return sorted({str(host) for hosts in Node.objects.values_list("registries", flat=True) for host in hosts})
 
 
 def _rules_in_force(session: Session, switches: NetworkSettings) -> tuple[Rule, ...]:
@@ -39,7 +46,7 @@ def policy_for(session: Session) -> Policy:
         env=granted.env,
         ca_certificate=certificate,
         ca_key=key,
-        help_url=page_of(session),
+        help_url=page_of(session.pk),
         valid_for=bounded(granted.valid_for),
     )
 

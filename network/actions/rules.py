@@ -36,6 +36,10 @@ def require_widening(member: Member, session: Session | None) -> None:
         raise Forbidden("In this tenant only admins may allow hosts. Ask one to.", code="admins_only")
 
 
+def require_narrowing(member: Member, rule: NetworkRule) -> None:
+    member.require(Right.WORK if rule.session_id else Right.MANAGE)
+
+
 def announce(tenant_id: UUID, session_id: UUID | None) -> None:
     policy_changed.send(Session, tenant_id=tenant_id, session_ids=[session_id] if session_id else None)
 
@@ -79,7 +83,7 @@ def save_rules(
 
 
 def change_note(member: Member, rule: NetworkRule, note: str) -> None:
-    member.require(Right.WORK if rule.session_id else Right.MANAGE)
+    require_narrowing(member, rule)
     with transaction.atomic():
         rule.note = note
         if NetworkRule.objects.filter(pk=rule.pk).update(note=note):
@@ -87,8 +91,7 @@ def change_note(member: Member, rule: NetworkRule, note: str) -> None:
 
 
 def remove_rule(member: Member, rule: NetworkRule) -> None:
-    """Whoever may work in a session may narrow it."""
-    member.require(Right.WORK if rule.session_id else Right.MANAGE)
+    require_narrowing(member, rule)
     with transaction.atomic():
         if NetworkRule.objects.filter(pk=rule.pk).delete()[0]:
             audit.record(member.tenant, "network_rule.removed", rule, **_details(rule))
