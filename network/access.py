@@ -16,7 +16,7 @@ from tenants.rights import Right
 def visible_rules(member: Member) -> QuerySet[NetworkRule]:
     visible = Q(session=None) | Q(session__in=visible_sessions(member).values("pk"))
     rules = NetworkRule.objects.filter(visible, tenant_id=member.tenant_id)
-    return rules.select_related("tenant__network", "created_by__user")
+    return rules.select_related("session__tenant__network", "created_by__user")
 
 
 def rules_of(member: Member, session: Session | None) -> QuerySet[NetworkRule]:
@@ -50,7 +50,12 @@ def access_request(member: Member, request_id: UUID) -> AccessRequest:
 
 
 def log_of(
-    session: Session, *, q: str = "", since: datetime | None = None, until: datetime | None = None, **equal: object
+    session: Session,
+    *,
+    q: str = "",
+    since: datetime | None = None,
+    until: datetime | None = None,
+    **equal: object,
 ) -> QuerySet[LogEntry]:
     """Takes the fields of `LogQuery`."""
     entries = session.network_log.filter(**equal)

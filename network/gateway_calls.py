@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from network import no_grants as for_gateway
+from credentials import for_gateway
 from network import policy, refresh
 from network.actions import log, requests
 from network.models import AccessRequest

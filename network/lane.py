@@ -13,9 +13,11 @@ _SECONDS = (1, 5, 30, 180, 1800, 6 * 3600, 10 * 86400)
 
 
 def marks(session: Session, since: datetime, until: datetime) -> list[dict[str, Any]]:
-    """Oldest first: one for each outcome in each stretch, of the finest kind of which there are few enough."""
+    """Oldest first: one for each outcome in each stretch, at the finest width that gives few enough."""
     entries = log_of(session, since=since, until=until)
-    used = entries.aggregate(**{f"of_{each}": Count(F("second") / each, distinct=True) for each in _SECONDS[:-1]})
+    used = entries.aggregate(
+        **{f"of_{each}": Count(F("second") / each, distinct=True) for each in _SECONDS[:-1]}
+    )
     seconds = next(each for each in _SECONDS if used.get(f"of_{each}", 0) <= MAX_STRETCHES)
     stretches = entries.values("outcome", stretch=F("second") / seconds).annotate(
         first=Min("created_at"),

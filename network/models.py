@@ -68,7 +68,7 @@ class NetworkRule(models.Model):
 
     @property
     def in_force(self) -> bool:
-        return self.by_admin or not self.tenant.network.admins_only
+        return self.by_admin or not (self.session and self.session.tenant.network.admins_only)
 
 
 class Outcome(models.TextChoices):
@@ -118,7 +118,9 @@ class LogEntry(models.Model):
     def is_open(self) -> bool:
         """A sandbox that stopped since may have taken the news of its end with it."""
         session = self.session
-        return bool(self.open_as) and session.state == State.RUNNING and session.state_changed_at < self.last_at
+        return (
+            bool(self.open_as) and session.state == State.RUNNING and session.state_changed_at < self.last_at
+        )
 
     @property
     def place(self) -> egress.Place:

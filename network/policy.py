@@ -5,7 +5,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import Q
 
-from network import no_grants as for_gateway
+from credentials import for_gateway
 from network.authority import authority
 from network.limits import POLICY_SECONDS
 from network.models import NetworkRule, NetworkSettings
@@ -24,7 +24,9 @@ def page_of(session_id: UUID, part: str = "") -> str:
 
 def registry_hosts() -> list[str]:
     """As the nodes named them in their hellos."""
-    return sorted({str(host) for hosts in Node.objects.values_list("registries", flat=True) for host in hosts})
+    return sorted(
+        {str(host) for hosts in Node.objects.values_list("registries", flat=True) for host in hosts}
+    )
 
 
 def _rules_in_force(session: Session, switches: NetworkSettings) -> tuple[Rule, ...]:

@@ -12,6 +12,8 @@ from tenants.errors import Invalid
 # Within a URL's path or query a comma separates nothing, unless another URL follows it.
 _WORD = re.compile(r"(?:[a-z][a-z0-9+.-]{0,30}://[^\s/?#]*@)?[^\s,;]+", re.I)
 _TAIL = re.compile(r"(?<![/:])[/?#](?!/)(?:(?![,;][a-z]{1,30}://)\S)*", re.I)
+# As git has it: git@host:team/repo.
+_GIT_REMOTE = re.compile(r"(?<![^\s,;])([\w.-]+@[\w.-]+):(?=[a-z~/])", re.I)
 _METHOD = re.compile(r"[A-Z][A-Z_-]{0,31}")
 
 
@@ -20,7 +22,7 @@ def _invalid(field: str, message: str) -> Invalid:
 
 
 def _hosts_in(text: str) -> list[str]:
-    return _WORD.findall(_TAIL.sub(" ", text))
+    return _WORD.findall(_TAIL.sub(" ", _GIT_REMOTE.sub(r"ssh://\1/", text)))
 
 
 def places(typed: Iterable[str], field: str) -> list[Place]:
@@ -59,14 +61,16 @@ def rules(
 
 
 def _methods(typed: Iterable[str]) -> tuple[str, ...]:
-    found = {word for text in typed for word in re.findall(r"[^\s,;]+", text.upper())}
+    found = {word for text in typed for word in re.findall(r"[^\s,;]+", text.upper()) or [text]}
     if len(found) > MAX_METHODS or not all(map(_METHOD.fullmatch, found)):
         raise _invalid("methods", f"Give up to {MAX_METHODS} HTTP methods, such as GET, or none for any.")
     return tuple(sorted(found))
 
 
 def _paths(typed: Iterable[str]) -> tuple[str, ...]:
-    found = {_path(word.rstrip(",")) for text in typed for word in re.split(r"\s+|,(?=/)", text) if word}
+    found = {
+        _path(word.rstrip(",") or word) for text in typed for word in re.split(r"\s+|,(?=/)", text) if word
+    }
     if len(found) > MAX_PATHS:
         raise _invalid("paths", f"Give at most {MAX_PATHS} paths.")
     return tuple(sorted(found))

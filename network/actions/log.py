@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from network import no_grants as for_gateway
+from credentials import for_gateway
 from network.limits import FOLD_WITHIN, MAX_LOG_BATCH, MAX_LOG_ENTRIES, MAX_PATH_LENGTH
 from network.models import MAX_HOST_LENGTH, LogEntry, Outcome, Traffic
 from sandboxes.events import note_change
@@ -28,13 +28,21 @@ def take_in(session: Session, exchanges: list[Message], *, dropped: int = 0, tra
     dropped = _amount(dropped) + len(exchanges[MAX_LOG_BATCH:])
     exchanges, traffic = exchanges[:MAX_LOG_BATCH], _amount(traffic)
     # One that began and ended within the batch is in it twice.
-    told = {str(exchange["id"])[:64]: _entry(session, exchange) for exchange in exchanges}
+    latest = {str(exchange["id"])[:64]: exchange for exchange in exchanges}
+    told = {name: _entry(session, exchange) for name, exchange in latest.items()}
     with transaction.atomic():
         if not (note_change(session) if told else Session.objects.filter(pk=session.pk).exists()):
             return
         if told:
-            _write(session, told)
-            for_gateway.note_uses(session, exchanges)
+            opened = session.network_log.exclude(open_as=None).filter(open_as__in=told)
+            known = {str(row.open_as): row for row in opened}
+            _write(session, told, known)
+            answered = [
+                name
+                for name, entry in told.items()
+                if _is_answered(entry) and not _is_answered(known.get(name))
+            ]
+            for_gateway.note_uses(session, [latest[name] for name in answered if told[name].credential])
         totals = {"bytes": F("bytes") + traffic, "unlisted": F("unlisted") + dropped}
         if not Traffic.objects.filter(session=session).update(**totals):
             Traffic.objects.create(session=session, bytes=traffic, unlisted=dropped)
@@ -42,15 +50,18 @@ def take_in(session: Session, exchanges: list[Message], *, dropped: int = 0, tra
         egress_counted.send(Session, session=session, bytes=traffic)
 
 
-def _write(session: Session, told: dict[str, LogEntry]) -> None:
+def _is_answered(entry: LogEntry | None) -> bool:
+    return entry is not None and (entry.status is not None or entry.ms is not None)
+
+
+def _write(session: Session, told: dict[str, LogEntry], known: dict[str, LogEntry]) -> None:
     log = session.network_log
-    opened = {row.open_as: row.pk for row in log.exclude(open_as=None).filter(open_as__in=told)}
     since = min(entry.created_at for entry in told.values()) - FOLD_WITHIN
     recent = log.filter(created_at__gte=since, open_as=None).order_by("-created_at")[:MAX_LOG_BATCH]
     latest = {_likeness(row): row for row in reversed(recent)}
     rows: dict[int, LogEntry] = {}
     for name, entry in told.items():
-        entry.pk = opened.get(name)
+        entry.pk = known[name].pk if name in known else None
         if entry.ms is None:
             entry.open_as = name
         elif entry.pk is None:

@@ -10,11 +10,17 @@ from django.db.models import Q
 from django.utils import timezone
 
 from credentials import for_gateway
-from credentials.access import visible_credentials
+from credentials.access import named, visible_credentials
 from credentials.actions.grants import grant
 from network import typed
 from network.actions import rules
-from network.limits import MAX_NOTE_LENGTH, MAX_PENDING_REQUESTS, MAX_REASON_LENGTH, MAX_REQUESTS, REFUSAL_STANDS
+from network.limits import (
+    MAX_NOTE_LENGTH,
+    MAX_PENDING_REQUESTS,
+    MAX_REASON_LENGTH,
+    MAX_REQUESTS,
+    REFUSAL_STANDS,
+)
 from network.models import AccessRequest, RequestState
 from network.policy import Reach
 from sandboxes.failures import deleted_meanwhile
@@ -46,7 +52,9 @@ class _Held:
         return str(request.credential).casefold() in self._credentials
 
 
-def ask(session: Session, *, host: str = "", credential: str = "", reason: str = "") -> tuple[AccessRequest, bool]:
+def ask(
+    session: Session, *, host: str = "", credential: str = "", reason: str = ""
+) -> tuple[AccessRequest, bool]:
     """Also says whether the request is a new one. The reply never tells whether a credential exists."""
     request = _request(session, host.strip(), credential.strip(), reason.strip())
     met = _Held(session).meets(request)
@@ -59,7 +67,9 @@ def ask(session: Session, *, host: str = "", credential: str = "", reason: str =
         if met:
             request.state, request.decided_at = RequestState.APPROVED, request.created_at
         elif pending.count() >= MAX_PENDING_REQUESTS:
-            message = f"This session has {MAX_PENDING_REQUESTS} requests that wait for a person. Wait for those."
+            message = (
+                f"This session has {MAX_PENDING_REQUESTS} requests that wait for a person. Wait for those."
+            )
             raise RateLimited(message, code="too_many_requests")
         request.save()
         if not met:
@@ -99,7 +109,9 @@ def _forget_oldest(session: Session) -> None:
     """Of each kind apart, or asking for what it has would let an agent push out a refusal."""
     for state in (RequestState.APPROVED, RequestState.REFUSED):
         decided = session.access_requests.filter(state=state).order_by("-decided_at")
-        session.access_requests.filter(pk__in=list(decided.values_list("pk", flat=True)[MAX_REQUESTS:])).delete()
+        session.access_requests.filter(
+            pk__in=list(decided.values_list("pk", flat=True)[MAX_REQUESTS:])
+        ).delete()
 
 
 def approve(member: Member, request: AccessRequest, *, scope: str = "session", credential: str = "") -> None:
@@ -110,11 +122,13 @@ def approve(member: Member, request: AccessRequest, *, scope: str = "session", c
         if credential:
             raise Invalid("credential: This request is for a host.", field="credential")
         note = f"Asked for by {request.session.name}"[:MAX_NOTE_LENGTH]
-        rules.add_rules(member, request.session if scope == "session" else None, hosts=[request.host], note=note)
+        rules.add_rules(
+            member, request.session if scope == "session" else None, hosts=[request.host], note=note
+        )
     else:
         if scope != "session":
             raise Invalid("scope: A credential is granted to one session at a time.", field="scope")
-        found = visible_credentials(member).filter(name__iexact=credential or request.credential).first()
+        found = named(visible_credentials(member), credential or str(request.credential)).first()
         if found is None:
             message = "credential: There is none of that name. Create it first, or choose another."
             raise Conflict(message, code="no_such_credential", field="credential")
@@ -140,12 +154,16 @@ def _require_pending(request: AccessRequest) -> None:
 @transaction.atomic
 def _decide(member: Member, request: AccessRequest, state: RequestState, **details: Any) -> None:
     request.state, request.decided_at, request.decided_by = state, timezone.now(), member
-    AccessRequest.objects.filter(pk=request.pk).update(state=state, decided_at=request.decided_at, decided_by=member)
+    AccessRequest.objects.filter(pk=request.pk).update(
+        state=state, decided_at=request.decided_at, decided_by=member
+    )
     audit.record(member.tenant, f"access_request.{state}", request, **_details(request), **details)
 
 
 def _details(request: AccessRequest) -> dict[str, Any]:
-    return {name: getattr(request, name) for name in ("host", "credential", "reason")} | {"session": request.session_id}
+    return {name: getattr(request, name) for name in ("host", "credential", "reason")} | {
+        "session": request.session_id
+    }
 
 
 def settle_met(tenant_id: UUID, session_ids: Iterable[UUID] | None, **_: Any) -> None:

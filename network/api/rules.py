@@ -71,7 +71,9 @@ class SessionRulesView(APIView):
         session = access_session(request.member, id, need=Right.SEE)
         return paginated(request, rules_of(request.member, session), shapes.RuleSerializer)
 
-    @extend_schema(summary="Allow hosts for a session", request=shapes.NewRulesSerializer, responses={201: _RULES})
+    @extend_schema(
+        summary="Allow hosts for a session", request=shapes.NewRulesSerializer, responses={201: _RULES}
+    )
     def post(self, request: ApiRequest, id: UUID) -> Response:
         return _add(request, access_session(request.member, id, need=Right.WORK))
 
@@ -116,4 +118,6 @@ class LogView(APIView):
     )
     def get(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.READ)
-        return paginated(request, log_of(session, **filters(shapes.LogQuery, request)), shapes.LogEntrySerializer)
+        return paginated(
+            request, log_of(session, **filters(shapes.LogQuery, request)), shapes.LogEntrySerializer
+        )

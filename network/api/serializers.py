@@ -6,7 +6,15 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from network import limits, typed
-from network.models import AccessRequest, LogEntry, NetworkRule, NetworkSettings, Outcome, RequestState, RuleProtocol
+from network.models import (
+    AccessRequest,
+    LogEntry,
+    NetworkRule,
+    NetworkSettings,
+    Outcome,
+    RequestState,
+    RuleProtocol,
+)
 from network.policy import page_of, registry_hosts
 from sandboxes.api.ranges import RangeQuery
 from sandboxes.api.serializers import OptionsSerializer
@@ -30,7 +38,10 @@ def _texts(about: str, most: int, **options: Any) -> serializers.ListField:
 
 class NetworkChangesSerializer(StrictSerializer):
     def get_fields(self) -> dict[str, Any]:
-        return {name: serializers.BooleanField(required=False, help_text=about) for name, about in _SWITCHES.items()}
+        return {
+            name: serializers.BooleanField(required=False, help_text=about)
+            for name, about in _SWITCHES.items()
+        }
 
 
 class NetworkSerializer(serializers.ModelSerializer[NetworkSettings]):
@@ -51,7 +62,9 @@ class RuleChangesSerializer(StrictSerializer):
 
 
 class NewRulesSerializer(OptionsSerializer, RuleChangesSerializer):
-    hosts = _texts("Each is `host`, `*.domain`, `host:port` or a URL.", limits.MAX_HOSTS_AT_ONCE, min_length=1)
+    hosts = _texts(
+        "Each is `host`, `*.domain`, `host:port` or a URL.", limits.MAX_HOSTS_AT_ONCE, min_length=1
+    )
     methods = _texts("By default any.", limits.MAX_METHODS, required=False)
     paths = _texts("By default any. Each covers all below it.", limits.MAX_PATHS, required=False)
     protocol = serializers.ChoiceField(RuleProtocol.choices, required=False, help_text="By default `auto`.")
@@ -122,13 +135,22 @@ class AccessRequestsQuery(Plain):
 
 
 class AccessRequestSerializer(serializers.ModelSerializer[AccessRequest]):
+    state = serializers.CharField(help_text="`pending`, `approved` or `refused`.")
     decided_by = serializers.CharField(allow_null=True, help_text="Null if it was met in some other way.")
     url = serializers.SerializerMethodField(help_text="The page on which a person decides.")
 
     class Meta:
         model = AccessRequest
-        read_only_fields = ["id", "session", "host", "credential", "reason", "state", "created_at", "decided_at"]
-        fields = [*read_only_fields, "decided_by", "url"]
+        read_only_fields = [
+            "id",
+            "session",
+            "host",
+            "credential",
+            "reason",
+            "created_at",
+            "decided_at",
+        ]
+        fields = [*read_only_fields, "state", "decided_by", "url"]
         extra_kwargs = {"reason": {"help_text": "The agent's own words."}}
 
     @extend_schema_field(serializers.CharField())

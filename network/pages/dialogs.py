@@ -5,7 +5,7 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from credentials.access import visible_credentials
+from credentials.access import named, visible_credentials, why_not_grant
 from network.access import access_request, access_rule
 from network.actions import requests, rules
 from network.api.serializers import ApprovalSerializer, NewRulesSerializer
@@ -27,8 +27,12 @@ def allow(request: PageRequest, id: UUID | None = None) -> HttpResponse:
     if request.method == "GET":
         context = {"session": session, "given": request.GET, "cannot_manage": cannot_manage(member)}
         return render(request, "network/allow.html", context)
-    lists = {name: [text] if (text := form.get(name, "").strip()) else [] for name in ("hosts", "methods", "paths")}
-    fields = validated(NewRulesSerializer, lists | {name: form.get(name) or None for name in ("protocol", "note")})
+    lists = {
+        name: [text] if (text := form.get(name, "").strip()) else [] for name in ("hosts", "methods", "paths")
+    }
+    fields = validated(
+        NewRulesSerializer, lists | {name: form.get(name) or None for name in ("protocol", "note")}
+    )
     return _allowed(rules.add_rules(member, None if form.get("scope") == "tenant" else session, **fields))
 
 
@@ -64,13 +68,19 @@ def review(request: PageRequest, id: UUID) -> HttpResponse:
         fields = {name: request.POST.get(name) or None for name in ("scope", "credential")}
         requests.approve(member, asked, **validated(ApprovalSerializer, fields))
         return done("Approved. The session has it now.")
-    context = {"asked": asked, "cannot_manage": cannot_manage(member)}
+    context: dict[str, object] = {"asked": asked, "cannot_manage": cannot_manage(member)}
     if asked.host:
         context |= {"place": Place.parse(asked.host), "cannot_approve": cannot_allow(member, asked.session)}
     else:
-        offered = list(visible_credentials(member).order_by("name"))
-        named = [each for each in offered if each.name.casefold() == str(asked.credential).casefold()]
-        context |= {"named": next(iter(named), None), "offered": offered}
+        credentials = visible_credentials(member).order_by("name")
+        if found := named(credentials, str(asked.credential)).first():
+            context |= {"named": found, "cannot_approve": why_not_grant(member, found)}
+        else:
+            offered = [each for each in credentials if not why_not_grant(member, each)]
+            context |= {
+                "offered": offered,
+                "cannot_approve": "" if offered else "Create the credential first.",
+            }
     return render(request, "network/review.html", context)
 
 

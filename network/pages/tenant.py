@@ -29,9 +29,11 @@ class _RulesQuery(serializers.Serializer[Any]):
 @page("GET")
 def overview(request: PageRequest) -> HttpResponse:
     member, wanted = request.member, filters(_RulesQuery, request)
-    found = visible_rules(member).filter(session__isnull=not wanted["sessions"]).select_related("session")
+    found = visible_rules(member).filter(session__isnull=not wanted["sessions"])
     for word in wanted["q"].split():
-        found = found.filter(Q(host__icontains=word) | Q(note__icontains=word) | Q(session__name__icontains=word))
+        found = found.filter(
+            Q(host__icontains=word) | Q(note__icontains=word) | Q(session__name__icontains=word)
+        )
     settings, pending = settings_of(member.tenant_id), pending_requests(member)
     context = {
         **wanted,
@@ -43,7 +45,9 @@ def overview(request: PageRequest) -> HttpResponse:
         "cannot_manage": cannot_manage(member),
         "read_only": read_only(member),
     }
-    return render(request, "network/overview_live.html" if from_htmx(request) else "network/overview.html", context)
+    return render(
+        request, "network/overview_live.html" if from_htmx(request) else "network/overview.html", context
+    )
 
 
 @page("GET", "POST")

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from django.db.models import prefetch_related_objects
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from sandboxes.api.fields import Env, Labels, Number
@@ -101,6 +103,19 @@ class RollingSerializer(serializers.Serializer[Any]):
     problem = serializers.CharField(allow_null=True, help_text="Why it is not being saved in full.")
 
 
+class SessionEgressSerializer(serializers.Serializer[Any]):
+    allow = serializers.ListField(
+        child=serializers.CharField(), help_text="The hosts of its own rules, which may have further limits."
+    )
+
+
+class _Sessions(serializers.ListSerializer[Any]):
+    def to_representation(self, data: Any) -> Any:
+        sessions = list(data)
+        prefetch_related_objects(sessions, "network_rules", "tenant__network")
+        return super().to_representation(sessions)
+
+
 class SessionSerializer(serializers.ModelSerializer[Session]):
     labels = Labels()
     limits = LimitsSerializer()
@@ -115,21 +130,28 @@ class SessionSerializer(serializers.ModelSerializer[Session]):
         help_text="Whether both it and its tenant let terminals be recorded."
     )
     storage_warning = serializers.CharField(allow_null=True)
+    egress = serializers.SerializerMethodField()
 
     class Meta:
         model = Session
+        list_serializer_class = _Sessions
         read_only_fields = [
             *("id", "name", "state", "pause_reason", "held", "backend", "template", "one_off"),
             *("parent", "parent_session", "created_at", "state_changed_at", "idle_timeout"),
             *("head", "snapshot_interval", "record_terminals"),
         ]
         fields = [*read_only_fields, "labels", "env_names", "limits", "enforcement", "isolation", "losses"]
-        fields += ["rolling", "recording", "storage_warning"]
+        fields += ["rolling", "recording", "storage_warning", "egress"]
         extra_kwargs = {
             "held": {"help_text": "Paused with its processes frozen on its node, since they can't be saved."},
             "head": {"help_text": "The snapshot that its present state comes from."},
             "parent": {"help_text": "The snapshot that it was forked from."},
         }
+
+    @extend_schema_field(SessionEgressSerializer)
+    def get_egress(self, session: Session) -> dict[str, list[str]]:
+        """The rows are the `network` app's."""
+        return {"allow": sorted({str(rule) for rule in session.network_rules.all() if rule.in_force})}
 
 
 class EventSerializer(serializers.ModelSerializer[Event]):

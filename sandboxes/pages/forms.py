@@ -17,6 +17,8 @@ def new_session_fields(form: QueryDict) -> dict[str, Any]:
     fields: dict[str, Any] = {name: given[name] for name in ("name", "backend") if name in given}
     fields["limits"] = {name: given[name] for name in LIMITS if name in given}
     fields["env"] = parse_env(form.get("env", ""))
+    if hosts := given.get("hosts"):
+        fields["egress"] = {"allow": [hosts]}
     if idle := given.get("idle_timeout"):
         fields["idle_timeout"] = None if idle == NEVER else idle
     return fields

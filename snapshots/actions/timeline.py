@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Left
 from django.utils import timezone
 
+from network import lane
 from sandboxes.models import Session
 from snapshots.actions.journal import BRIEF
 from snapshots.buckets import SPANS
@@ -37,6 +38,8 @@ def timeline(session: Session, since: datetime | None = None, until: datetime | 
     )
     busy = [Stretch(bucket["at"], bucket["at"] + timedelta(seconds=span)) for bucket in buckets]
     busy += [Stretch(event["created_at"], event["created_at"]) for event in newest]
+    network = lane.marks(session, *shown)
+    busy += [Stretch(mark["from"], mark["to"]) for mark in network]
     abandoned = Lineage(session).left_behind(now)
     return {
         "version": session.history_version,
@@ -52,6 +55,7 @@ def timeline(session: Session, since: datetime | None = None, until: datetime | 
         "all_commands": all_commands,
         "events": newest[:MAX_EVENTS][::-1],
         "all_events": len(newest) <= MAX_EVENTS,
+        "network": network,
         "bucket_seconds": span,
         "buckets": buckets,
         "idle": _ranges(_gaps(busy, Stretch(max(shown.start, session.created_at), min(shown.end, now)))),

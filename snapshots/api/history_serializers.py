@@ -1,12 +1,13 @@
 """The timeline, commands, moments, recordings and usage, in and out."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from network.models import Outcome
 from sandboxes.actions.terminals import DEFAULT_TERMINAL
+from sandboxes.api.ranges import RangeQuery, Time
 from sandboxes.api.serializers import EventSerializer
 from snapshots import neighbours
 from snapshots.actions.history import authored_by
@@ -16,31 +17,6 @@ from snapshots.api.serializers import ChangeSerializer, SizeOfChangeSerializer, 
 from snapshots.models import CommandRecord, Snapshot, Source, Trigger
 
 Plain = serializers.Serializer[Any]
-_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
-
-
-class Time(serializers.DateTimeField):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(required=False, help_text="ISO 8601, or Unix seconds.", **options)
-
-    def to_internal_value(self, value: Any) -> datetime:
-        try:
-            moment = datetime.fromtimestamp(float(value), UTC)
-        except (ValueError, OverflowError, OSError):
-            # In a query string, the plus of an offset that wasn't escaped arrives as a space.
-            day, time = str(value)[:11], str(value)[11:]
-            moment = super().to_internal_value(day + time.replace(" ", "+"))
-        return min(max(moment, _EARLIEST), _LATEST)
-
-
-class RangeQuery(Plain):
-    def get_fields(self) -> dict[str, Any]:
-        return {"from": Time(source="since"), "to": Time(source="until"), **super().get_fields()}
-
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if attrs.get("since", _EARLIEST) > attrs.get("until", _LATEST):
-            raise serializers.ValidationError({"to": ["This is before `from`."]})
-        return attrs
 
 
 class TimelineQuery(RangeQuery):
@@ -159,6 +135,13 @@ class StretchSerializer(Plain):
         }
 
 
+class NetworkMarkSerializer(StretchSerializer):
+    outcome = serializers.ChoiceField(Outcome.choices)
+    exchanges = serializers.IntegerField()
+    hosts = serializers.IntegerField(help_text="How many different ones.")
+    host = serializers.CharField(help_text="One of them.")
+
+
 class TimelineSerializer(StretchSerializer):
     version = serializers.IntegerField(help_text="Rises with each change.")
     created_at = serializers.DateTimeField()
@@ -171,6 +154,7 @@ class TimelineSerializer(StretchSerializer):
     all_commands = serializers.BooleanField(help_text="If false, only those that failed or ran for long.")
     events = EventSerializer(many=True)
     all_events = serializers.BooleanField(help_text="If false, only the newest.")
+    network = NetworkMarkSerializer(many=True, help_text="Its network log, by outcome and stretch of time.")
     bucket_seconds = serializers.IntegerField()
     buckets = BucketSerializer(many=True, help_text="Those in which something happened.")
     idle = StretchSerializer(many=True)

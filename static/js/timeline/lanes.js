@@ -1,14 +1,15 @@
 // Draws each lane of the timeline onto a sheet. The heights here match the lane names in timeline.css.
 import { MINUTE, duration, ticks } from "./clock.js";
 import { REACH_PX, fitted } from "./sheet.js";
-import { cores, megabytes, oneLine, outcome } from "./words.js";
+import { cores, hostsOf, megabytes, oneLine, outcome } from "./words.js";
 
-export const HEIGHT = 156;
+export const HEIGHT = 174;
 export const AXIS = { top: 0, bottom: 20 };
 export const SNAPSHOTS = { top: 20, bottom: 70, labels: 31, trunk: 47, branch: 61 };
 export const COMMANDS = { top: 70, bottom: 98 };
-const CHANGES = { top: 98, bottom: 126, base: 115 };
-const USAGE = { top: 126, bottom: HEIGHT };
+const NETWORK = { top: 98, bottom: 116 };
+const CHANGES = { top: 116, bottom: 144, base: 133 };
+const USAGE = { top: 144, bottom: HEIGHT };
 const WHOLE = { top: 0, bottom: HEIGHT };
 
 const SANS_PX = 6.4;
@@ -174,6 +175,25 @@ function commands(sheet, story) {
   }
 }
 
+/** What got through lies low, so that a refusal stands out above it. A refused host is named where there is room. */
+function network(sheet, story) {
+  const [top, bottom] = [NETWORK.top + 3, NETWORK.bottom - 3];
+  const shown = sheet.inView(story.traffic);
+  ["allowed", "failed", "refused"].forEach((kind, rank) => {
+    const marks = shown.filter((mark) => mark.outcome === kind);
+    for (const mark of marks) {
+      const left = sheet.x(mark.time);
+      const right = Math.max(sheet.x(mark.end), left + 3);
+      const next = shown.find((other) => other.time > mark.time);
+      const room = Math.min(next ? sheet.x(next.time) : Infinity, sheet.scale.width, right + LONGEST_LABEL_PX) - right - 8;
+      const text = kind === "refused" ? fitted(oneLine(hostsOf(mark)), room, MONO_PX) : "";
+      sheet.box(`traffic ${kind}`, left, right, kind === "allowed" ? top + 5 : top, bottom, 1);
+      if (text) sheet.add("text", { class: "refused-host", x: right + 4, y: bottom - 2 }, text);
+      sheet.target(mark, NETWORK, left, right + text.length * MONO_PX, rank);
+    }
+  });
+}
+
 /** Lines added rise and lines removed fall, by their logarithm: one huge change must not flatten the rest. */
 function changes(sheet, story) {
   const { top, base, bottom } = CHANGES;
@@ -215,7 +235,7 @@ function usage(sheet, story) {
 }
 
 export function drawLanes(sheet, story) {
-  for (const lane of [axis, lines, usage, changes, commands, labels, snapshots]) lane(sheet, story);
+  for (const lane of [axis, lines, usage, changes, network, commands, labels, snapshots]) lane(sheet, story);
 }
 
 /** One mark, or the stretch between two. */

@@ -25,6 +25,9 @@ export function commandMark(command, now) {
   return { kind: "command", id, text: command.command, background, terminal, exit, timedOut, running, failed, at, time, end };
 }
 
+/** `from` and `to` keep the server's microseconds, by which the log is narrowed to it. */
+const trafficMark = (mark) => ({ ...mark, kind: "traffic", time: Date.parse(mark.from), end: Date.parse(mark.to) });
+
 function abandonedMark({ from, to }) {
   return { kind: "abandoned", time: Date.parse(from), end: Date.parse(to), message: "Left behind by a rewind. You can still go there." };
 }
@@ -63,6 +66,7 @@ function quietStretches(reply, now, until) {
     ...reply.commands.flatMap((each) => [each.started_at, each.ended_at ?? each.started_at]),
   ].map(Date.parse);
   const busy = instants.map((time) => [time - BREATH_MS, time + BREATH_MS]);
+  busy.push(...reply.network.map(trafficMark).map(({ time, end }) => [time - BREATH_MS, end + BREATH_MS]));
   const crowded = !reply.all_snapshots || !reply.all_commands;
   for (const { time, end, cpu_max: cpu, commands, files } of bucketMarks(reply, now)) {
     if (cpu >= BUSY_CORES || (crowded && (commands || files))) busy.push([time, end]);
@@ -99,6 +103,7 @@ export function storyOf(whole, part, now) {
     snapshots: snapshots.map(placed),
     commands: part.commands.map((command) => placed(commandMark(command, now))),
     buckets: crowds.map(placed),
+    traffic: part.network.map(trafficMark),
     usage: buckets.filter((each) => each.cpu !== null).map(({ time, end, cpu, memory_mb }) => ({ kind: "usage", time, end, cpu, memory: memory_mb })),
     quiet: merged([...quietStretches(whole, now, now), ...(part === whole ? [] : quietStretches(part, now, Math.min(now, Date.parse(part.to))))]),
     placed,

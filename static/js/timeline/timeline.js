@@ -1,4 +1,5 @@
 // The timeline across the session page: joins the drawing, the choice, the pointer, the keys and the toolbar.
+import { openPanel } from "../panel.js";
 import { toast } from "../toasts.js";
 import { Choice } from "./choice.js";
 import { clock, duration } from "./clock.js";
@@ -70,6 +71,7 @@ export class Timeline {
       "next-command": () => this.#step("command", "after"),
       "previous-failure": () => this.#step("failure", "before", { wrap: true }),
       "next-failure": () => this.#step("failure", "after", { wrap: true }),
+      refusals: () => this.#openLog({ outcome: "refused" }),
       pair: () => this.#pairing(this.#part("pair").ariaPressed !== "true"),
       clear: () => first && this.#choice.choose(null),
     };
@@ -83,6 +85,8 @@ export class Timeline {
       ArrowUp: "previous-command",
       ArrowDown: "next-command",
       ...Object.fromEntries(["f", "F"].map((key) => [key, event.shiftKey ? "previous-failure" : "next-failure"])),
+      r: "refusals",
+      R: "refusals",
       Home: "first",
       End: "last",
       PageUp: "pan-back",
@@ -112,6 +116,12 @@ export class Timeline {
       if (extend && choice.first?.kind === "snapshot") choice.choose(choice.first, mark);
       else choice.choose(mark);
     });
+  }
+
+  #openLog(filters) {
+    openPanel(`${this.#root.dataset.network}?${new URLSearchParams(filters)}`);
+    // In one column the panel is below the terminal.
+    document.getElementById("panel").scrollIntoView({ block: "nearest" });
   }
 
   #pairing(on) {
@@ -149,6 +159,7 @@ export class Timeline {
     const extend = (shifted || pairing) && choice.first;
     const alone = !extend && !pairing;
     if (alone && mark?.kind === "command") return choice.choose(mark);
+    if (alone && mark?.kind === "traffic") return this.#openLog({ outcome: mark.outcome, from: mark.from, to: mark.to });
     if (alone && mark?.kind === "fold") return this.#plot.show(mark.time, mark.end);
     if (alone && mark?.kind === "bucket" && mark.commands) {
       const after = new Date(mark.time).toISOString();
@@ -212,7 +223,7 @@ export class Timeline {
   #describeView() {
     const { story, sheet, source } = this.#plot;
     const write = (name, text) => this.#part(name).textContent === text || (this.#part(name).textContent = text);
-    const empty = story && !story.totals.snapshots && !story.totals.commands;
+    const empty = story && !story.totals.snapshots && !story.totals.commands && !story.traffic.length;
     const waiting = story ? (empty ? "Commands and snapshots appear here as they happen." : "") : "Loading…";
     write("note", source.problem ? `${source.problem} Trying again…` : waiting);
     write("summary", this.#summary());

@@ -25,6 +25,8 @@ export function oneLine(text) {
 const lines = ({ files, added, removed }) => files > 0 && `${counted(files, "file")} changed, +${added} −${removed}`;
 const words = (title, ...details) => ({ title: oneLine(title), detail: details.filter(Boolean).join(" · ") });
 
+export const hostsOf = ({ host, hosts }) => (hosts > 1 ? `${host} and ${hosts - 1} more` : host);
+
 export function outcome(command) {
   if (command.running) return "Running";
   if (command.timedOut) return "Timed out";
@@ -47,6 +49,10 @@ export function describe(mark) {
       const failures = mark.failures > 0 && `${mark.failures} failed`;
       const snapshots = mark.snapshots > 0 && counted(mark.snapshots, "snapshot");
       return words(`${clock(mark.time)} to ${clock(mark.end, mark.time)}`, snapshots, commands, failures, lines(mark));
+    }
+    case "traffic": {
+      const hint = mark.outcome === "refused" && "Click to see why, or to allow it";
+      return words(hostsOf(mark), `${counted(mark.exchanges, "request")} ${mark.outcome}`, clock(mark.time), hint);
     }
     case "usage":
       return words(`CPU ${cores(mark.cpu)} · Memory ${megabytes(mark.memory)}`, clock(mark.time));

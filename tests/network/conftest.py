@@ -1,0 +1,125 @@
+import secrets
+import time
+from itertools import count
+
+import pytest
+from django.test import Client
+
+from sandboxes import lifecycle, node_calls
+from sandboxes.models import Node, Session, State
+from space_runtime.egress import Policy
+from tenants.actions.api_keys import create_api_key
+from tenants.actions.tenants import add_member, create_tenant
+from tenants.models import User
+from tenants.rights import Role
+
+_ids = count()
+
+
+class Api:
+    """The REST API in this process, with a key of that member's."""
+
+    def __init__(self, member, **key):
+        self.member = member
+        self._client = Client(headers={"Authorization": f"Bearer {create_api_key(member, 'Test', **key)[1]}"})
+
+    def send(self, method, path, body=None, *, expect):
+        data = {} if body is None else {"data": body, "content_type": "application/json"}
+        reply = getattr(self._client, method)(f"/api/v1{path}", **data)
+        assert reply.status_code == expect, reply.content
+        return reply.json() if reply.content else None
+
+    def get(self, path, expect=200):
+        return self.send("get", path, expect=expect)
+
+    def list(self, path):
+        return self.get(path)["results"]
+
+    def post(self, path, expect=201, **body):
+        return self.send("post", path, body, expect=expect)
+
+    def patch(self, path, expect=200, **body):
+        return self.send("patch", path, body, expect=expect)
+
+    def delete(self, path, expect=204):
+        return self.send("delete", path, expect=expect)
+
+
+class Row:
+    """A session without a sandbox, and the calls that its gateway would make."""
+
+    def __init__(self, member, **wishes):
+        self.node = Node.objects.get_or_create(name="node", token_digest="0")[0]
+        self.session = Session(tenant=member.tenant, node=self.node, name="work")
+        self.session.set_env({})
+        lifecycle.add(self.session, member, **wishes)
+        lifecycle.change(self.session, state=State.RUNNING)
+        self.path = f"/sessions/{self.session.pk}"
+
+    def call(self, op, **args):
+        return node_calls.answer_for(self.node.pk, f"gateway.{op}", {"session": str(self.session.pk), **args})
+
+    @property
+    def policy(self):
+        return Policy.from_message(self.call("policy"))
+
+    @property
+    def places(self):
+        return sorted(str(rule.place) for rule in self.policy.rules)
+
+    def report(self, *changes, dropped=0, traffic=0):
+        usual = {"protocol": "https", "host": "api.example.com", "port": 443, "method": "GET", "path": "/"}
+        usual |= {
+            "at": time.time(),
+            "outcome": "allowed",
+            "status": 200,
+            "sent": 10,
+            "received": 100,
+            "ms": 5,
+        }
+        entries = [{"id": next(_ids), **usual, **each} for each in changes]
+        self.call("log", entries=entries, dropped=dropped, bytes=traffic)
+
+
+@pytest.fixture
+def new_api():
+    return Api
+
+
+@pytest.fixture
+def new_row():
+    return Row
+
+
+@pytest.fixture
+def owner(db):
+    return Api(create_tenant("Ours"))
+
+
+@pytest.fixture
+def stranger(owner):
+    return Api(create_tenant("Theirs"))
+
+
+@pytest.fixture
+def teammate(owner):
+    user = User.objects.create(email=f"{secrets.token_hex(4)}@example.com")
+    return Api(add_member(owner.member.tenant, user, Role.MEMBER))
+
+
+@pytest.fixture
+def row(owner):
+    return Row(owner.member)
+
+
+@pytest.fixture
+def agent(owner, row):
+    """The owner's key, limited to the one session."""
+    return Api(owner.member, session_id=row.session.pk)
+
+
+@pytest.fixture
+def credential(owner):
+    return owner.post(
+        "/credentials", name="GitHub", secret="s3cret-value", hosts=["git.example.com"], env="TOKEN"
+    )
