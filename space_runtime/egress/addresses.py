@@ -59,7 +59,8 @@ class AddressRules:
 
     def resolve(self, host: str, port: int) -> list[str]:
         """The addresses to dial, and no others. Blocks; raises OSError for a name that doesn't resolve."""
-        found = [ip_address(text.partition("%")[0]) for text in dict.fromkeys(self._look_up(host))]
+        answers = self.without_look_up(host) or self.resolver(host)
+        found = [ip_address(text.partition("%")[0]) for text in dict.fromkeys(answers)]
         meant = [each for address in found for each in _meanings(address)]
         if any(address in network for address in meant for network in _METADATA):
             raise AddressRefused(f"{host} leads to a cloud's metadata service, which is never allowed.")
@@ -70,15 +71,19 @@ class AddressRules:
             )
         return [str(address) for address in found]
 
-    def _look_up(self, host: str) -> list[str]:
+    def pin_of(self, host: str) -> str | None:
+        """The address that the operator gave in place of DNS."""
+        names = sorted(self.pinned, key=lambda name: (name.startswith("*"), -len(name)))
+        return next((self.pinned[name] for name in names if Place(name).names(host)), None)
+
+    def without_look_up(self, host: str) -> list[str]:
+        """Unchecked. Empty if the resolver has to be asked."""
         if address_in(host):
             return [host]
-        for name in sorted(self.pinned, key=lambda name: (name.startswith("*"), -len(name))):
-            if Place(name).names(host):
-                return [self.pinned[name]]
-        if host == "localhost" or host.endswith(".localhost"):
-            return ["127.0.0.1", "::1"]  # RFC 6761, which not every system's resolver follows.
-        return self.resolver(host)
+        if pin := self.pin_of(host):
+            return [pin]
+        # RFC 6761, which not every system's resolver follows.
+        return ["127.0.0.1", "::1"] if host == "localhost" or host.endswith(".localhost") else []
 
 
 def _meanings(address: Address) -> list[Address]:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from urllib.parse import urlsplit
 
 from space_runtime.egress import Place, Rule, normal_host
@@ -34,3 +35,7 @@ class Registry:
     def allows_request(self, host: str, port: int, method: str, target: str) -> bool:
         reads = method in ("GET", "HEAD") or (method == "POST" and _AUDIT.fullmatch(target) is not None)
         return reads and Rule(self.place, paths=self.paths).allows_request(host, port, method, target)
+
+    def closeness(self, path: str) -> tuple[int, bool]:
+        alike = map(str.__eq__, urlsplit(self.url).path.split("/"), path.split("/"))
+        return sum(takewhile(bool, alike)), bool(self.authorization)
