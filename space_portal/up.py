@@ -100,10 +100,18 @@ def _prepare_kit(folder: DataFolder) -> None:
 
 
 def _first_owner() -> "Member":
+    from django.db import transaction
+
     from tenants.access import first_owner
     from tenants.actions.tenants import create_tenant
 
-    return first_owner() or create_tenant("My team")
+    if owner := first_owner():
+        return owner
+    with transaction.atomic():
+        owner = create_tenant("My team")
+        owner.user.is_operator = True  # Whoever first starts the server runs it.
+        owner.user.save(update_fields=["is_operator"])
+    return owner
 
 
 def _local_api_key(folder: DataFolder, owner: "Member") -> str:

@@ -34,7 +34,10 @@ def completed(scopes: Iterable[str]) -> list[str]:
 
 
 def may_operate(member: Member) -> bool:
-    return member.user.is_operator and (member.key is None or OPERATE in member.key.scopes)
+    """A tenant's own identity provider can sign anyone in as its member, so that never counts."""
+    if not member.user.is_operator or member.by_sso_alone:
+        return False
+    return member.key is None or OPERATE in member.key.scopes
 
 
 def held_by(member: Member) -> list[str]:

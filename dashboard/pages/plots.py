@@ -65,6 +65,13 @@ def counts(
     return Plot(title, headline, steps, number(top), json.dumps(readouts), not any(values), **drawing)
 
 
+def amounts(title: str, headline: str, steps: range, values: Sequence[float], words: Words) -> Plot:
+    """Bars of something that has a unit. The highest reaches the top."""
+    top = max(values)
+    readouts = json.dumps([words(value) for value in values])
+    return Plot(title, headline, steps, words(top), readouts, not top, bars=_bars(values, top))
+
+
 def level(
     title: str, headline: str, steps: range, values: Values, words: Words = number, *, top: float = 0
 ) -> Plot:
