@@ -1,4 +1,4 @@
-"""The ASGI application: Django for HTTP, Channels for websockets."""
+"""The ASGI application: Django for HTTP and Channels for websockets. A preview's origin reaches neither."""
 
 import os
 from typing import Any, cast
@@ -11,12 +11,20 @@ django.setup(set_prefix=False)
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 from django.urls import re_path  # noqa: E402
 
+from ports.origins import is_preview_host  # noqa: E402
+from ports.preview.application import serve_preview  # noqa: E402
+from ports.routing import websocket_urlpatterns as tunnels  # noqa: E402
+from sandboxes.consumers.asgi import Receive, Scope, Send, header  # noqa: E402
 from sandboxes.routing import websocket_urlpatterns  # noqa: E402
 from space_portal.server.handler import StreamingHandler, refuse_websocket  # noqa: E402
 
-application = ProtocolTypeRouter(
+_portal = ProtocolTypeRouter(
     {
         "http": StreamingHandler(),
-        "websocket": URLRouter([*websocket_urlpatterns, re_path("", cast(Any, refuse_websocket))]),
+        "websocket": URLRouter([*websocket_urlpatterns, *tunnels, re_path("", cast(Any, refuse_websocket))]),
     }
 )
+
+
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    await (serve_preview if is_preview_host(header(scope, b"host")) else _portal)(scope, receive, send)

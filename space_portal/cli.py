@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from uuid import UUID
 
+from space_client import commands as client_commands
 from space_portal import environment, up
 from space_portal.data_folder import DataFolder
 from space_portal.environment import SettingError
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments[:1] == ["test"]:
             return _test(arguments[1:])  # Not through argparse, which would take pytest's flags for ours.
         options = _parser().parse_args(arguments)
+        if "client_command" in options:
+            return client_commands.run(options)
         if options.data_dir:
             os.environ["SPACE_DATA_DIR"] = options.data_dir
         status: int = options.run(DataFolder(environment.data_dir()), options)
@@ -64,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     serve.set_defaults(run=_up)
 
+    client_commands.register(commands)
     commands.add_parser("test", help="set up what is missing, then run pytest with the given arguments")
     doctor = commands.add_parser("doctor", parents=[common], help="say what this machine can run")
     doctor.set_defaults(run=_doctor)

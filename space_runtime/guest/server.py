@@ -8,7 +8,7 @@ import signal
 import time
 from functools import partial
 
-from space_runtime.guest import procfs, sudo_server
+from space_runtime.guest import procfs, ssh, sudo_server
 from space_runtime.guest.account import Account, find_user_id
 from space_runtime.guest.children import Children, send_signal
 from space_runtime.guest.commands import Commands
@@ -16,6 +16,7 @@ from space_runtime.guest.files import Files
 from space_runtime.guest.journal import Journal
 from space_runtime.guest.network import Network
 from space_runtime.guest.outlet import Opener
+from space_runtime.guest.ports import Ports
 from space_runtime.guest.terminals import Terminals
 from space_runtime.wire import GUEST_PROTOCOL, Handler, Message, Stream, WireError
 
@@ -46,6 +47,7 @@ class Server:
         self._terminals = terminals = Terminals(self._account, self._children, self._journal)
         self._files = files = Files(self._account)
         self._network = Network(self._account)
+        ports = Ports()
         self._last_look: tuple[float, dict[int, int], int, int] = (time.monotonic(), {}, 0, 0)
         self._ops: dict[str, Handler] = {
             "hello": self._hello,
@@ -65,6 +67,9 @@ class Server:
             "terminal.close": terminals.close,
             "terminal.export": terminals.export,
             "terminal.seed": terminals.seed,
+            "port.list": ports.list,
+            "port.connect": ports.connect,
+            "ssh.connect": partial(ssh.serve, self._account, self._children),
             "file.stat": files.stat,
             "file.list": files.list,
             "file.read": files.read,

@@ -5,13 +5,14 @@ import time
 
 from space_runtime.node.guest_link import MAX_STREAMS, GuestLink
 from space_runtime.node.journal import Journal
+from space_runtime.node.port_calls import PORT_OPS, PortCalls
 from space_runtime.node.watch import Watch
 from space_runtime.wire import Message, Stream, WireError, relay
 
 # Looking at a session does not keep it awake. For terminals, the guest reports typing by itself.
 _PASSIVE_OPS = {
     *("terminal.attach", "terminal.list", "command.list", "command.follow"),
-    *("file.list", "file.stat", "process.list"),
+    *("file.list", "file.stat", "process.list", "port.list"),
 }
 # How the journal words the calls that change files.
 _FILE_VERBS = {
@@ -31,6 +32,7 @@ class GuestCalls:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._open: set[Stream] = set()
+        self._ports = PortCalls()
 
     @property
     def any_active(self) -> bool:
@@ -39,9 +41,12 @@ class GuestCalls:
     def interrupt(self, why: WireError) -> None:
         for stream in [*self._open]:
             stream.close(why)
+        self._ports.interrupt(why)
 
     async def serve(self, outer: Stream, link: GuestLink, watch: Watch) -> None:
         op, args, began = outer.args["op"], outer.args["args"], time.time()
+        if op in PORT_OPS:
+            return await self._ports.serve(outer, link, watch.mark_active)
         if len(self._open) >= MAX_STREAMS:
             raise WireError(
                 "too_many_streams", f"This session has {MAX_STREAMS} open calls, which is the limit."

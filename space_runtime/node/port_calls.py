@@ -9,7 +9,7 @@ from contextlib import suppress
 from space_runtime.node.guest_link import GuestLink
 from space_runtime.wire import Stream, WireError
 
-OPS = ("port.connect", "ssh.connect")
+PORT_OPS = ("port.connect", "ssh.connect")
 MAX_CONNECTIONS = 256
 
 _HEARTBEAT_BYTES = 256
