@@ -12,8 +12,6 @@ from tenants.errors import Invalid
 # Within a URL's path or query a comma separates nothing, unless another URL follows it.
 _WORD = re.compile(r"(?:[a-z][a-z0-9+.-]{0,30}://[^\s/?#]*@)?[^\s,;]+", re.I)
 _TAIL = re.compile(r"(?<![/:])[/?#](?!/)(?:(?![,;][a-z]{1,30}://)\S)*", re.I)
-# As git has it: git@host:team/repo.
-_GIT_REMOTE = re.compile(r"(?<![^\s,;])([\w.-]+@[\w.-]+):(?=[a-z~/])", re.I)
 _METHOD = re.compile(r"[A-Z][A-Z_-]{0,31}")
 
 
@@ -22,7 +20,7 @@ def _invalid(field: str, message: str) -> Invalid:
 
 
 def _hosts_in(text: str) -> list[str]:
-    return _WORD.findall(_TAIL.sub(" ", _GIT_REMOTE.sub(r"ssh://\1/", text)))
+    return _WORD.findall(_TAIL.sub(" ", text))
 
 
 def places(typed: Iterable[str], field: str) -> list[Place]:

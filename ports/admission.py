@@ -4,11 +4,7 @@ import time
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
-from importlib import import_module
 
-from django.conf import settings
-from django.contrib import auth
-from django.http import HttpRequest
 from django.utils import timezone
 
 from ports import visits
@@ -19,8 +15,8 @@ from sandboxes.access import access_session
 from sandboxes.models import Session
 from sandboxes.threads import in_thread
 from tenants import audit
-from tenants.access import member_for_key
 from tenants.errors import SpaceError, Unauthenticated
+from tenants.key_access import member_for_key
 from tenants.models import Member
 from tenants.rights import Right
 from tenants.standing import still_stands
@@ -79,9 +75,8 @@ def forget_recent() -> None:
 def _look_up(claim: Claim) -> Admission:
     if claim.token.startswith(SHARE_PREFIX):
         return _by_share_link(claim)
-    if claim.carrier is Carrier.COOKIE:
-        member = _member_for_pass(claim)
-    elif (member := member_for_key(claim.token)) is None:
+    member = _member_for_pass(claim) if claim.carrier is Carrier.COOKIE else member_for_key(claim.token)
+    if member is None:
         raise Unauthenticated("This API key is unknown or revoked.")
     session = access_session(member, claim.preview.session_id, need=Right.READ)
     actor, works = audit.Actor.of(member, claim.address), member.may(Right.WORK)
@@ -92,9 +87,8 @@ def _look_up(claim: Claim) -> Admission:
 def _member_for_pass(claim: Claim) -> Member:
     passes = PreviewPass.objects.filter(redeemed=True, **_matching(claim))
     if found := passes.select_related("member__user", "member__tenant").first():
-        browser = HttpRequest()
-        browser.session = import_module(settings.SESSION_ENGINE).SessionStore(found.sign_in)
-        if auth.get_user(browser) == found.member.user and still_stands(found.member):
+        found.member.sign_in_key = found.sign_in
+        if still_stands(found.member):
             return found.member
     raise Unauthenticated("Your sign-in to this preview has ended. Load the page again.")
 

@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from sandboxes.models import Event, EventKind, Session
+from tenants import keys
 from tenants.errors import NotFound
 from tenants.models import Member
 from tenants.rights import Right
@@ -25,6 +26,7 @@ def access_session(member: Member, session_id: UUID, *, need: Right) -> Session:
     if session is None:
         raise NotFound("No such session.")
     member.require(need)
+    keys.admit(member, need)
     return session
 
 

@@ -11,6 +11,7 @@ from sandboxes.links import Link
 from sandboxes.models import Session, State
 from sandboxes.replies import ANSWER_SECONDS, GuestStream
 from space_runtime.wire import Message, WireError
+from tenants import keys
 from tenants.errors import Conflict
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ def reach(
 
     harmless = (*NOT_REACHED, "interrupted", links.NODE_AWAY) if reads_only else NOT_REACHED
     for number in _attempts(session):
+        keys.require(session.tenant)
         if number or session.state != State.RUNNING:
             (resume_session if wake else _require_running)(session)
         try:

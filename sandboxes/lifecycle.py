@@ -20,7 +20,7 @@ from sandboxes.failures import RETRY_SECONDS, deleted_meanwhile, explain
 from sandboxes.models import EventKind, PauseReason, Session, State
 from sandboxes.orders import Saved
 from space_runtime.wire import Message, WireError
-from tenants import audit
+from tenants import audit, keys
 from tenants.errors import Unavailable
 from tenants.models import Member, Tenant
 
@@ -123,6 +123,7 @@ def record_journal(session: Session, journal: Message | None, stored_bytes: int)
 def resume(session: Session) -> None:
     """From paused. The same epoch thaws a held sandbox; a higher one replaces whatever the node has."""
     refuse_during_shutdown()
+    keys.require(session.tenant)
     links.wait_for(session.node_id)
     with transaction.atomic():
         if session.epoch:
@@ -150,6 +151,8 @@ def finish_start(session: Session) -> str | None:
 
 
 def _record_failed_start(session: Session, error: WireError) -> None:
+    if error.code == "unknown_session" and take_receipt(session):
+        return
     status = orders.status(session)
     # An earlier attempt got it running, so the node has files that must be saved before any release.
     has_run = status is not None and status["epoch"] == session.epoch and not session.held
@@ -192,7 +195,7 @@ def _finish_pause(session: Session) -> None:
         if error.code == "busy":
             return
         if error.code == "unknown_session":
-            return _give_up(session)
+            return give_up(session)
         raise
     died = status is None or status["state"] == "stopped"
     with transaction.atomic():
@@ -208,7 +211,7 @@ def _finish_pause(session: Session) -> None:
 
 def _record_pause(session: Session, reason: PauseReason, saved: Saved) -> None:
     message = str(reason.label)
-    if session.held and reason != PauseReason.SHUTDOWN:
+    if session.held and reason not in (PauseReason.SHUTDOWN, PauseReason.KEY):
         message += " Its files are saved. Its processes wait frozen, and are lost if the server stops."
     if saved.memory_error:
         message += f" {saved.memory_error}"
@@ -241,8 +244,29 @@ def _release(session: Session) -> None:
         orders.release(session.node_id, session.pk, session.epoch)
 
 
+def take_receipt(session: Session) -> bool:
+    """Records the pause that its node made by itself, if it made one."""
+    if (saved := orders.receipt(session)) is None:
+        return False
+    with transaction.atomic():
+        record_saved(session, saved, "pause")
+        change(session, state=State.PAUSED, pause_reason=PauseReason.KEY, held=False)
+        _record_pause(session, PauseReason.KEY, saved)
+        if not saved.has_memory:
+            why = "Its processes could not be saved with it. Its files are saved."
+            events.record(session, EventKind.PROCESSES_LOST, why, snapshot=saved.id)
+    _release(session)
+    return True
+
+
+def give_up(session: Session) -> None:
+    """Its node no longer holds it."""
+    if not take_receipt(session):
+        _record_loss(session)
+
+
 @transaction.atomic
-def _give_up(session: Session) -> None:
+def _record_loss(session: Session) -> None:
     change(session, state=State.PAUSED, pause_reason=PauseReason.STOPPED, held=False)
     since = "its last snapshot" if session.manifest else "its template"
     message = f"Its node no longer has its sandbox, so it will go on from {since}. Later work is lost."
@@ -291,7 +315,7 @@ def agree(session: Session, status: Message | None) -> bool:
 
 def _repair_running(session: Session, status: Message | None) -> None:
     if status is None:
-        _give_up(session)
+        give_up(session)
     elif status["state"] == "stopped":
         pause(session, PauseReason.STOPPED)
     # The row stays as it is: if this fails, the node still has the only copy of the newest files.

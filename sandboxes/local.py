@@ -10,6 +10,7 @@ from sandboxes import lifecycle, links, orders, reconciler
 from sandboxes.models import Node, PauseReason, State
 from sandboxes.threads import tidily
 from space_runtime.wire import WireError
+from tenants import keys
 from tenants.errors import SpaceError
 from tenants.tokens import digest
 
@@ -62,7 +63,7 @@ def _put_away(node: Node, session_id: UUID) -> None:
             if not taken:
                 raise SpaceError("It is still busy with another change.")
             session = node.sessions.filter(pk=session_id).first()
-            if session is None:
+            if session is None or not keys.usable(session.tenant):
                 return reconciler.repair(node.pk, session_id)
             lifecycle.settle(session)
             if session.state == State.RUNNING:

@@ -52,6 +52,7 @@ class PauseReason(models.TextChoices):
     BUDGET = "budget", "It was paused because the tenant's credit budget is spent."
     SHUTDOWN = "shutdown", "It was paused because the server stopped."
     STOPPED = "stopped", "Its sandbox stopped."
+    KEY = "key", "It was paused because the tenant's encryption key went out of use."
     START_FAILED = "start_failed", "It could not be started."
 
 

@@ -14,6 +14,7 @@ from sandboxes import links, storage, vaults
 from sandboxes.models import Session
 from space_runtime.store import StoreError
 from space_runtime.wire import Channel, Message
+from tenants.keys import KeyUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +92,12 @@ def pause(session: Session, *, if_idle_for: int | None = None) -> Saved:
     return _saved(_with_journal(session, "session.pause", **condition))
 
 
+def receipt(session: Session) -> Saved | None:
+    """What its node saved by itself, when the lease of its tenant's key ran out. Needs no key."""
+    reply = links.order(session.node_id, "session.receipt", session=str(session.pk), epoch=session.epoch)
+    return _saved(reply["saved"] | {"ordered_at": timezone.now()}) if reply["saved"] else None
+
+
 def store_files(session: Session) -> str:
     return str(_order(session, "session.files")["tree"])
 
@@ -104,8 +111,7 @@ def _order(session: Session, op: str, **args: Any) -> Message:
         raise RuntimeError("Waiting for a node inside a transaction would block every other writer.")
     if op not in ("session.start", "session.pause"):
         args["keep_free"] = storage.keep_free()
-    name, key = vaults.identity(session)
-    vault = {"name": name, "key": key.hex()}
+    vault = vaults.for_node(session)
     return links.order(session.node_id, op, session=str(session.pk), epoch=session.epoch, vault=vault, **args)
 
 
@@ -120,7 +126,7 @@ def _with_journal(session: Session, op: str, **args: Any) -> Message:
     try:
         if reply.get("journal"):
             found = json.loads(vaults.session_vault(session).read_bytes(reply["journal"]))
-    except StoreError as error:
+    except (StoreError, KeyUnavailable) as error:
         # The node keeps it until it is recorded, and a pause must not fail for its sake.
         log.error("The journal of session %s could not be read: %s", session.pk, error)
     return reply | {"journal": found, "ordered_at": ordered_at}

@@ -15,11 +15,23 @@ from uuid import UUID
 from django.db.models import Q
 from django.utils import timezone
 
-from sandboxes import autosave, bursts, events, lifecycle, links, metering, orders, storage, vaults
+from sandboxes import (
+    autosave,
+    bursts,
+    events,
+    key_leases,
+    lifecycle,
+    links,
+    metering,
+    orders,
+    storage,
+    vaults,
+)
 from sandboxes.actions.sessions import delete_session
 from sandboxes.models import DoomedVault, EventKind, PauseReason, Session, State
 from sandboxes.threads import tidily
 from space_runtime.wire import Message, WireError
+from tenants import keys
 from tenants.errors import Conflict
 
 log = logging.getLogger(__name__)
@@ -74,7 +86,7 @@ class _Lane:
         )
         if session is None:
             return True
-        if status := orders.status(session):
+        if (status := orders.status(session)) and keys.usable(session.tenant):
             self._save(session, status)
         return _is_suspect(session, status)
 
@@ -121,6 +133,8 @@ def sweep(node_id: UUID) -> None:
 
 
 def _is_suspect(session: Session, status: Message | None) -> bool:
+    if not keys.is_known(session.tenant) or not keys.usable(session.tenant):
+        return True
     notices = status and events.unrecorded(events.notices(status))
     return bool(notices or not lifecycle.agree(session, status) or _due(session, status))
 
@@ -144,8 +158,8 @@ def _try_repair(node_id: UUID, session_id: UUID) -> None:
         with links.turn(session_id, _TURN_SECONDS) as taken:
             if taken and links.find(node_id) and not lifecycle.shutting_down.is_set():
                 repair(node_id, session_id)
-    except Conflict:
-        pass  # It was deleted meanwhile.
+    except (Conflict, keys.KeyUnavailable):
+        pass  # It was deleted meanwhile, or the next sweep finds that its key has gone.
     except Exception as error:
         if isinstance(error, WireError) and error.code == links.NODE_AWAY:
             return
@@ -159,6 +173,10 @@ def repair(node_id: UUID, session_id: UUID) -> None:
     session = Session.objects.filter(pk=session_id, node_id=node_id).select_related("tenant").first()
     if session is None:
         return _release_unknown(node_id, session_id)
+    if session.tenant.deleted_at:
+        return None
+    if not keys.usable(session.tenant):
+        return key_leases.stop(session)
     status = lifecycle.settle(session)
     if session.state == State.RUNNING and status is None:
         return

@@ -1,10 +1,12 @@
 from celery import shared_task
 
-from sandboxes import links, metering, reconciler
+from sandboxes import key_leases, links, metering, reconciler, tenant_removal
 
 SWEEP_SECONDS = 2
 
 BEAT_SCHEDULE = {
+    "tend-key-leases": {"task": "sandboxes.tasks.tend_key_leases", "schedule": 1, "options": {"expires": 1}},
+    "remove-tenants": {"task": "sandboxes.tasks.remove_tenants", "schedule": 2, "options": {"expires": 2}},
     "read-meters": {
         "task": "sandboxes.tasks.read_meters",
         "schedule": metering.TICK_SECONDS,
@@ -29,4 +31,16 @@ def read_meters() -> None:
 
 
 shared_task(read_meters)
+
+
+def tend_key_leases() -> None:
+    key_leases.tend()
+
+
+def remove_tenants() -> None:
+    tenant_removal.remove_deleted()
+
+
 shared_task(reconcile)
+shared_task(tend_key_leases)
+shared_task(remove_tenants)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from uuid import UUID
 
@@ -12,9 +12,14 @@ from sandboxes.failures import explain_code
 from sandboxes.models import Session
 from sandboxes.text import sentence
 from space_runtime.store import Files, PathError, Store, StoreError, Vault, open_store
+from space_runtime.wire import Message
 from tenants import keys
 from tenants.errors import SpaceError
 from tenants.models import Tenant
+
+# The last shares of a key's lease: in which a node saves by itself, and in which it removes what is left.
+_NODE_SAVES = 0.25
+_NODE_CLEARS = 0.05
 
 
 @cache
@@ -30,8 +35,12 @@ def _one_off_name(session_id: UUID) -> str:
     return f"session-{session_id}"
 
 
+def _tenant_name(tenant_id: UUID) -> str:
+    return f"tenant-{tenant_id}"
+
+
 def _tenant_identity(tenant: Tenant) -> tuple[str, bytes]:
-    return f"tenant-{tenant.pk}", keys.data_key(tenant)
+    return _tenant_name(tenant.pk), keys.data_key(tenant)
 
 
 def identity(session: Session) -> tuple[str, bytes]:
@@ -42,11 +51,37 @@ def identity(session: Session) -> tuple[str, bytes]:
 
 
 def tenant_vault(tenant: Tenant) -> Vault:
-    return _store().vault(*_tenant_identity(tenant))
+    return _store().vault(*_tenant_identity(tenant), guard=partial(keys.require, tenant))
 
 
 def session_vault(session: Session) -> Vault:
-    return _store().vault(*identity(session))
+    return _store().vault(*identity(session), guard=partial(keys.require, session.tenant))
+
+
+def for_node(session: Session) -> Message:
+    """Its vault, as orders name it."""
+    name, key = identity(session)
+    return {"name": name, "key": key.hex(), "lease": lease_terms(session.tenant)}
+
+
+def lease_terms(tenant: Tenant) -> Message | None:
+    """Counted from when the node hears them, so the two clocks need not agree."""
+    if (left := keys.seconds_left(tenant)) is None:
+        return None
+    lease, refusal = settings.SPACE_KEY_LEASE_SECONDS, keys.withdrawal(tenant)
+    return {
+        "save_in": max(left - _NODE_SAVES * lease, 0),
+        "ends_in": max(left - _NODE_CLEARS * lease, 0),
+        "revoked": refusal is not None and refusal.code != "key_unreachable",
+    }
+
+
+def forget(tenant_id: UUID) -> None:
+    _store().forget(_tenant_name(tenant_id))
+
+
+def destroy_tenant_vault(tenant_id: UUID) -> None:
+    _store().destroy_vault(_tenant_name(tenant_id))
 
 
 def destroy_one_off(session_id: UUID) -> None:

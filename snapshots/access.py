@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from sandboxes.access import visible_sessions
 from sandboxes.models import Session
 from snapshots.models import AUTOMATIC, Bisection, CommandRecord, Snapshot
+from tenants import keys
 from tenants.errors import NotFound
 from tenants.models import Member
 from tenants.rights import Right
@@ -54,6 +55,7 @@ def access_snapshot(member: Member, snapshot_id: UUID, *, need: Right) -> Snapsh
     if snapshot is None:
         raise NotFound("No such snapshot.")
     member.require(need)
+    keys.admit(member, need)
     return snapshot
 
 
@@ -69,4 +71,5 @@ def access_bisection(member: Member, bisection_id: UUID, *, need: Right) -> Bise
     if bisection is None:
         raise NotFound("No such bisection.")
     member.require(need)
+    keys.admit(member, need)
     return bisection

@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from sandboxes.models import ADDRESS_LENGTH, Session
+from snapshots.command_text import HasCommand
 from tenants.models import MAX_NAME_LENGTH, Tenant
 
 
@@ -63,12 +64,11 @@ class Source(models.TextChoices):
     FILES = "files"
 
 
-class CommandRecord(models.Model):
+class CommandRecord(HasCommand):
     """A command or file call, as the node's journal told of it."""
 
     session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="command_records")
     command_id = models.UUIDField()
-    command = models.TextField()
     source = models.CharField(max_length=16, choices=Source.choices)
     terminal = models.CharField(max_length=200, null=True)
     background = models.BooleanField(default=False)
@@ -98,7 +98,7 @@ class CommandRecord(models.Model):
         ]
 
     def __str__(self) -> str:
-        return self.command
+        return f"Command {self.command_id}"
 
     @property
     def has_output(self) -> bool:
@@ -179,13 +179,12 @@ class BisectionState(models.TextChoices):
     CANCELLED = "cancelled"
 
 
-class Bisection(models.Model):
+class Bisection(HasCommand):
     """A search for the first snapshot at which a command fails. The job lives here and in its steps."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="bisections")
     created_at = models.DateTimeField(auto_now_add=True)
-    command = models.TextField()
     cwd = models.TextField(blank=True)
     timeout = models.FloatField()
     with_env = models.BooleanField(default=False)
@@ -204,7 +203,7 @@ class Bisection(models.Model):
     culprit = models.UUIDField(null=True)
 
     def __str__(self) -> str:
-        return self.command
+        return f"Bisection {self.pk}"
 
 
 class Verdict(models.TextChoices):

@@ -18,10 +18,12 @@ from sandboxes.consumers.asgi import Receive, Scope, Send, header  # noqa: E402
 from sandboxes.routing import websocket_urlpatterns  # noqa: E402
 from space_portal.server.handler import StreamingHandler, refuse_websocket  # noqa: E402
 
+WEBSOCKET_ROUTES = [*websocket_urlpatterns, *tunnels]
+
 _portal = ProtocolTypeRouter(
     {
         "http": StreamingHandler(),
-        "websocket": URLRouter([*websocket_urlpatterns, *tunnels, re_path("", cast(Any, refuse_websocket))]),
+        "websocket": URLRouter([*WEBSOCKET_ROUTES, re_path("", cast(Any, refuse_websocket))]),
     }
 )
 

@@ -1,7 +1,6 @@
 """The `space` command. Imports wait until they are needed: Django reads the environment that is set here."""
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Sequence
@@ -10,9 +9,10 @@ from pathlib import Path
 from uuid import UUID
 
 from space_client import commands as client_commands
-from space_portal import environment, up
+from space_portal import account_commands, environment, tenant_commands, up
 from space_portal.data_folder import DataFolder
 from space_portal.environment import SettingError
+from space_portal.operator import as_operator
 from tenants.errors import SpaceError
 
 
@@ -72,16 +72,8 @@ def _parser() -> argparse.ArgumentParser:
     doctor = commands.add_parser("doctor", parents=[common], help="say what this machine can run")
     doctor.set_defaults(run=_doctor)
 
-    tenant = commands.add_parser("tenant", help="manage tenants").add_subparsers(
-        required=True, metavar="ACTION"
-    )
-    create = tenant.add_parser("create", parents=[common], help="add a tenant; prints its id and an API key")
-    create.add_argument("name", metavar="NAME")
-    create.set_defaults(run=_create_tenant)
-    quota = tenant.add_parser("quota", parents=[common], help="set a tenant's storage quota")
-    quota.add_argument("tenant", type=UUID, metavar="ID")
-    quota.add_argument("megabytes", type=_quota, metavar="MB", help="0 for none, or `default`")
-    quota.set_defaults(run=_set_quota)
+    tenant_commands.add_parsers(commands, common)
+    account_commands.add_parsers(commands, common)
 
     store = commands.add_parser("store", help="look after the store of snapshots").add_subparsers(
         required=True, metavar="ACTION"
@@ -100,11 +92,11 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--filtered", action="store_true", help="the file may leave entries out")
     verify.set_defaults(run=_verify_audit)
 
-    link = commands.add_parser("password-link", parents=[common], help="print a link that sets a password")
-    whose = link.add_mutually_exclusive_group()
-    whose.add_argument("email", nargs="?", metavar="EMAIL", help="default: the first tenant's owner")
-    whose.add_argument("--tenant", type=UUID, metavar="ID", help="for this tenant's owner")
-    link.set_defaults(run=_password_link)
+    root = commands.add_parser("root-key", help="look after the installation's own key").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    rotate = root.add_parser("rotate", parents=[common], help="replace it, and rewrap all that it wraps")
+    rotate.set_defaults(run=_rotate_root_key)
     return parser
 
 
@@ -112,12 +104,6 @@ def _port(text: str) -> int:
     if not (text.isdecimal() and int(text) <= 65535):
         raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
     return int(text)
-
-
-def _quota(text: str) -> int | None:
-    if text != "default" and not (text.isdecimal() and len(text) <= 12):
-        raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number of MiB nor `default`")
-    return None if text == "default" else int(text)
 
 
 def _up(folder: DataFolder, options: argparse.Namespace) -> int:
@@ -146,37 +132,8 @@ def _test(arguments: list[str]) -> int:
     os.execv(sys.executable, [sys.executable, "-m", "pytest", *arguments])
 
 
-def _create_tenant(folder: DataFolder, options: argparse.Namespace) -> int:
-    folder.create()
-    folder.open_database()
-    from django.db import transaction
-
-    from tenants.actions.api_keys import create_api_key
-    from tenants.actions.tenants import create_tenant
-
-    with transaction.atomic():
-        owner = create_tenant(options.name)
-        _, secret = create_api_key(owner, "First key")
-    print(json.dumps({"id": str(owner.tenant_id), "api_key": secret}))
-    return 0
-
-
-def _open_existing(folder: DataFolder) -> None:
-    if not folder.database.exists():
-        raise SettingError(f"{folder.path} holds no portal. Run `space up` first, or give its --data-dir.")
-    folder.open_database()
-
-
-def _set_quota(folder: DataFolder, options: argparse.Namespace) -> int:
-    _open_existing(folder)
-    from tenants.actions.tenants import set_quota
-
-    set_quota(str(options.tenant), options.megabytes)
-    return 0
-
-
 def _check_store(folder: DataFolder, options: argparse.Namespace) -> int:
-    _open_existing(folder)
+    folder.open_existing()
     from space_portal import store_check
 
     return store_check.run(folder)
@@ -188,7 +145,7 @@ def _verify_audit(folder: DataFolder, options: argparse.Namespace) -> int:
     if options.file:
         django.setup()
     else:
-        _open_existing(folder)
+        folder.open_existing()
     from space_portal import audit_check
 
     if options.file:
@@ -196,17 +153,9 @@ def _verify_audit(folder: DataFolder, options: argparse.Namespace) -> int:
     return audit_check.check_database(options.tenant, options.checkpoint)
 
 
-def _password_link(folder: DataFolder, options: argparse.Namespace) -> int:
-    _open_existing(folder)
-    from tenants.access import first_owner
-    from tenants.actions.passwords import issue_password_link
-    from tenants.models import User, normal_email
-
-    if options.email:
-        user = User.objects.filter(email=normal_email(options.email)).first()
-    else:
-        user = owner.user if (owner := first_owner(options.tenant)) else None
-    if user is None:
-        raise SettingError("No such user or tenant.")
-    print(issue_password_link(user, folder.last_url()))
+def _rotate_root_key(folder: DataFolder, options: argparse.Namespace) -> int:
+    folder.open_existing()
+    with as_operator():
+        count = folder.rotate_root_key()
+    print(f"The root key is new, and {count} tenants' keys are rewrapped. Back up {folder.secrets} again.")
     return 0

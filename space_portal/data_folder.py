@@ -20,6 +20,7 @@ class DataFolder:
         self.secrets = path / "secrets"
         self.database = path / "portal.sqlite3"
         self.local_json = path / "local.json"
+        self.own_member = path / "own-member"
         self.kit = path / "kit.json"
         self.store = path / "store"
         self.node = path / "node"
@@ -74,12 +75,19 @@ class DataFolder:
             if not root.is_in_use():  # A lost root key must stop us here, and never be replaced.
                 self._ensure_secret("root-key")
 
+    def open_existing(self) -> None:
+        if not self.database.exists():
+            raise SettingError(f"{self.path} holds no portal. Run `space up` first, or give its --data-dir.")
+        self.open_database()
+
     def rotate_root_key(self) -> int:
         """With the database open. Returns how many tenants' keys were rewrapped."""
-        from tenants.encryption import root
+        from tenants.encryption import root, scrubbing
 
         with self._setting_up():
-            return root.rotate(lambda text: write_private(self.secrets / "root-key", text))
+            count = root.rotate(lambda text: write_private(self.secrets / "root-key", text))
+        scrubbing.scrub()
+        return count
 
     @contextmanager
     def _setting_up(self) -> Iterator[None]:

@@ -4,6 +4,7 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
+from space_portal.elsewhere import offer_switch
 from tenants.api.exceptions import as_space_error, error_response
 from tenants.errors import Forbidden, Invalid, NotFound, SpaceError
 
@@ -11,6 +12,8 @@ from tenants.errors import Forbidden, Invalid, NotFound, SpaceError
 def reply_with(request: HttpRequest, error: SpaceError) -> HttpResponse:
     if request.path.startswith("/api/") or "text/html" not in request.headers.get("Accept", ""):
         return error_response(error)
+    if isinstance(error, NotFound) and (offer := offer_switch(request)):
+        return offer
     # Without the request: its sign-in may be what failed.
     context = {"status": error.status, "code": error.code, "message": error.message}
     return HttpResponse(render_to_string("error.html", context), status=error.status, headers=error.headers)

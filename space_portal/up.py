@@ -58,7 +58,7 @@ def run(folder: DataFolder, host: str, port: int, *, demo: bool = False) -> int:
         say(f"Data folder: {folder.path}")
         folder.open_database()
         _prepare_kit(folder)
-        owner = _first_owner()
+        owner = _own_member(folder)
         stop.interrupts = False
     except KeyboardInterrupt:
         say("Set-up was interrupted. It carries on when you run this again.")
@@ -99,18 +99,24 @@ def _prepare_kit(folder: DataFolder) -> None:
     prepare(default_cache(), open_store(folder.store), say, previous=previous).save(folder.kit)
 
 
-def _first_owner() -> "Member":
+def _own_member(folder: DataFolder) -> "Member":
+    """Whom local.json acts as. If they are gone, the operator gets a new tenant, and never someone else's."""
     from django.db import transaction
 
     from tenants.access import first_owner
     from tenants.actions.tenants import create_tenant
+    from tenants.models import Member
 
-    if owner := first_owner():
+    known = read_text(folder.own_member)
+    owner = Member.objects.filter(pk=known).first() if known else first_owner()
+    if known and owner:
         return owner
     with transaction.atomic():
-        owner = create_tenant("My team")
-        owner.user.is_operator = True  # Whoever first starts the server runs it.
-        owner.user.save(update_fields=["is_operator"])
+        if owner is None:
+            owner = create_tenant("My team")
+            owner.user.is_operator = True  # Whoever starts the server runs it.
+            owner.user.save(update_fields=["is_operator"])
+        write_private(folder.own_member, str(owner.pk))
     return owner
 
 

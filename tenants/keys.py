@@ -9,22 +9,27 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from django.db import transaction
 
 from tenants.encryption import leases
-from tenants.encryption.leases import refusal, saving, seconds_left
+from tenants.encryption.leases import is_known, refusal, saving, seconds_left, withdrawal
 from tenants.encryption.root import installation_key, open_secret, root_keys, seal_secret
 from tenants.encryption.sealing import KEY_BYTES, KeyUnavailable, Pair, new_key, seal, unseal
-from tenants.models import Tenant
+from tenants.models import Member, Tenant
+from tenants.rights import Right
 
 __all__ = [
     "KEY_BYTES",
     "KeyUnavailable",
     "installation_key",
+    "is_known",
     "new_key",
     "open_secret",
     "refusal",
     "saving",
     "seal_secret",
     "seconds_left",
+    "withdrawal",
 ]
+
+_ADMITTED = "_admitted_with_key"
 
 
 def give_keys(tenant: Tenant) -> None:
@@ -41,6 +46,19 @@ def usable(tenant: Tenant) -> bool:
 def require(tenant: Tenant) -> None:
     if error := refusal(tenant):
         raise error
+
+
+def admit(member: Member, need: Right) -> None:
+    """Reading and working take the key, and what they leave open ends when it goes."""
+    if need in (Right.READ, Right.WORK):
+        require(member.tenant)
+        vars(member)[_ADMITTED] = True
+
+
+def require_if_admitted(member: Member) -> None:
+    """A download of the audit log, say, goes on without the key."""
+    if vars(member).get(_ADMITTED):
+        require(member.tenant)
 
 
 def data_key(tenant: Tenant) -> bytes:

@@ -20,6 +20,9 @@ NEVER_REFUSED = {
     ("GET", "sessions/<uuid:id>/export"),
     ("DELETE", "api-keys/<uuid:id>"),
     ("DELETE", "api-keys/current"),
+    ("DELETE", "members/<uuid:id>"),
+    ("DELETE", "credentials/<uuid:id>"),
+    ("POST", "encryption-key/revoke"),
 }
 
 

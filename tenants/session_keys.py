@@ -51,6 +51,7 @@ OPEN_ROUTES = {
     f"{_SESSION}/snapshots": "GET POST",
     f"{_SESSION}/changes": "GET",
     f"{_SESSION}/diff": "GET",
+    f"{_SESSION}/export": "GET",
     f"{_SESSION}/comparison": "GET",
     f"{_SESSION}/comparison/folded": "GET",
     f"{_SESSION}/comparison/file": "GET",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tenants import keys
 from tenants.access import sign_in_stands
 from tenants.errors import SpaceError, Unauthenticated
 from tenants.models import ApiKey, Member
@@ -9,7 +10,7 @@ from tenants.models import ApiKey, Member
 RECHECK_SECONDS = 2
 
 # Further conditions. Each raises a `SpaceError` that says why the member no longer stands.
-CONDITIONS: list[Callable[[Member], None]] = []
+CONDITIONS: list[Callable[[Member], None]] = [keys.require_if_admitted]
 
 
 def require_standing(member: Member) -> None:

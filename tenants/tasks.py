@@ -5,9 +5,9 @@ from django.conf import settings
 from django.utils import timezone
 
 from tenants.actions.api_keys import forget_ended_keys
-from tenants.actions.sign_in import ATTEMPT_WINDOW
 from tenants.encryption import leases, scrubbing
-from tenants.models import PasswordLink, SignInAttempt
+from tenants.identity.attempts import ATTEMPT_WINDOW
+from tenants.models import Invitation, PasswordLink, SignInAttempt
 
 BEAT_SCHEDULE = {
     "renew-key-leases": {"task": "tenants.tasks.renew_keys", "schedule": 1, "options": {"expires": 1}},
@@ -19,6 +19,7 @@ def forget_expired() -> None:
     now = timezone.now()
     SignInAttempt.objects.filter(at__lte=now - ATTEMPT_WINDOW).delete()
     PasswordLink.objects.filter(expires_at__lte=now).delete()
+    Invitation.objects.filter(expires_at__lte=now).delete()
     import_module(settings.SESSION_ENGINE).SessionStore.clear_expired()
     forget_ended_keys()
 

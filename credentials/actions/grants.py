@@ -1,6 +1,5 @@
 """Which session may use which credential, and until when."""
 
-from collections import defaultdict
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -111,11 +110,3 @@ def grant_to_new_session(
     for each in inheritable(member, origin):
         if credentials is None or each.credential.name in credentials:
             _record(session, each.credential, expires_at=each.expires_at, created_by=member)
-
-
-def granted_names(session_ids: list[UUID], **_: Any) -> dict[UUID, list[str]]:
-    names = defaultdict(list)
-    live = Grant.objects.live().filter(session_id__in=session_ids).order_by("credential__name")
-    for session_id, name in live.values_list("session_id", "credential__name"):
-        names[session_id].append(name)
-    return names

@@ -1,4 +1,4 @@
-"""One real request from the portal. Of its reply only the status is told, since the rest may echo the secret."""
+"""One real request from the portal. Only its reply's status is told: the rest may echo the secret."""
 
 from base64 import b64encode
 from dataclasses import dataclass

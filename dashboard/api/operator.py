@@ -1,6 +1,6 @@
 """The operator's routes. They tell of a tenant's figures, and never of its sessions, keys or labels."""
 
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from drf_spectacular.utils import extend_schema
@@ -47,7 +47,7 @@ def usage_for_operator(tenant: Tenant, **days: Any) -> Report:
 class OperatorView(APIView):
     def check_permissions(self, request: Request) -> None:
         super().check_permissions(request)
-        operating.enter_as_operator(request.member)
+        operating.enter_as_operator(cast(ApiRequest, request).member)
 
 
 @_tagged

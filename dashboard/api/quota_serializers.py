@@ -1,9 +1,9 @@
-import math
 from typing import Any
 
 from rest_framework import serializers
 
 from dashboard.metered import GROUPINGS, MAX_GROUPS, USUAL_DAYS
+from sandboxes.api import fields
 from tenants import quotas
 from tenants.api.serializers import StrictSerializer
 from tenants.budgets import MAX_CREDITS
@@ -14,15 +14,8 @@ Plain = serializers.Serializer[Any]
 MAX_PRICE = 10**9
 
 
-class Number(serializers.FloatField):
-    """DRF would take `nan`, which passes every bound, and `true`."""
-
-    def to_internal_value(self, data: Any) -> float:
-        if isinstance(data, bool) or not math.isfinite(value := super().to_internal_value(data)):
-            self.fail("invalid")
-        return value
-
-    def to_representation(self, value: float) -> float:
+class Number(fields.Number):
+    def to_representation(self, value: float) -> Any:
         return int(value) if value == int(value) else value
 
 

@@ -1,15 +1,22 @@
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.template.defaultfilters import filesizeformat
+from django.urls import reverse
 
 from dashboard.pages import plots
+from sandboxes.access import visible_sessions
+from sandboxes.actions.defaults import set_defaults
+from sandboxes.api.serializers import SessionDefaultsSerializer
+from sandboxes.pages.forms import limit_fields
+from sandboxes.pages.sessions import limit_inputs
 from snapshots.actions.usage import usage
 from tenants.access import PageRequest
+from tenants.actions.deletion import delete_tenant
 from tenants.actions.tenants import update_tenant
 from tenants.api.serializers import validated
 from tenants.api.tenant import TenantChangesSerializer
 from tenants.models import MAX_RETENTION_DAYS, Member
-from tenants.pages.replies import done, from_htmx, page
+from tenants.pages.replies import done, from_htmx, go_to, page
 from tenants.rights import Right
 
 _DAY = 86400
@@ -24,7 +31,9 @@ def settings(request: PageRequest) -> HttpResponse:
         "tenant": member.tenant,
         "longest_retention": MAX_RETENTION_DAYS,
         "cannot_manage": "" if member.may(Right.MANAGE) else "Only an owner or an admin can change these.",
+        "cannot_delete": "" if member.may(Right.OWN) else "Only an owner can delete the tenant.",
         "plot": _storage_plot(member),
+        **limit_inputs(member),
     }
     template = "dashboard/storage.html" if from_htmx(request) else "dashboard/settings.html"
     return render(request, template, context)
@@ -39,6 +48,26 @@ def _save(request: PageRequest) -> HttpResponse:
         return render(request, "dashboard/retention.html", {"tenant": tenant, "changes": changes})
     update_tenant(request.member, **changes)
     return done("Settings saved.")
+
+
+@page("GET", "POST")
+def session_defaults(request: PageRequest) -> HttpResponse:
+    request.member.require(Right.MANAGE)
+    if request.method == "GET":
+        return render(request, "dashboard/session_defaults.html", limit_inputs(request.member))
+    set_defaults(request.member, **validated(SessionDefaultsSerializer, limit_fields(request.POST)))
+    return go_to(reverse("dashboard:settings"), "Defaults saved.")
+
+
+@page("GET", "POST")
+def delete(request: PageRequest) -> HttpResponse:
+    request.member.require(Right.OWN)
+    if request.method == "GET":
+        return render(
+            request, "dashboard/delete_tenant.html", {"sessions": visible_sessions(request.member).count()}
+        )
+    delete_tenant(request.member, request.POST.get("confirm", ""))
+    return go_to(reverse("dashboard:overview"), "The tenant was deleted.")
 
 
 def _storage_plot(member: Member) -> plots.Plot:

@@ -48,7 +48,7 @@ def add_rules(member: Member, session: Session | None, *, note: str = "", **fiel
     """Takes the fields of `NewRulesSerializer`. A rule that is there already is returned, not doubled."""
     require_widening(member, session)
     rows = save_rules(member, session, typed.rules(**fields), note)
-    announce(member.tenant_id, session and session.pk)
+    announce(member.tenant_id, session.pk if session else None)
     return rows
 
 

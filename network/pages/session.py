@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from credentials.access import visible_credentials
+from credentials.pages.grants import session_grants
 from network.access import log_of, rules_of, visible_requests
 from network.api.serializers import LogQuery
 from network.models import LogEntry, Outcome, RequestState, Traffic
@@ -64,6 +65,7 @@ def access(request: PageRequest, session: Session) -> Panel:
     member = request.member
     asked, shared = visible_requests(member).filter(session=session), rules_of(member, None)
     return "network/access.html", {
+        **session_grants(member, session),
         "showing_access": True,
         "requests": [
             *asked.filter(state=RequestState.PENDING),

@@ -1,4 +1,4 @@
-"""What the portal itself says at a preview's origin. Its static files can't be had there, so all is inline."""
+"""What the portal itself says at a preview's origin. It has no static files there, so all is inline."""
 
 import secrets
 from functools import cache

@@ -1,6 +1,7 @@
 """Create, change, pause, resume and delete."""
 
 from contextlib import suppress
+from types import EllipsisType
 from typing import Any
 from uuid import uuid4
 
@@ -9,8 +10,8 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from sandboxes import admission, events, lifecycle, links, orders, vaults
+from sandboxes.actions.defaults import defaults_of
 from sandboxes.failures import RETRY_SECONDS
-from sandboxes.limits import IDLE_SECONDS, default_limits
 from sandboxes.models import BASE_TEMPLATE, DoomedVault, EventKind, Node, PauseReason, Session, State
 from space_runtime.wire import WireError
 from tenants import audit, keys
@@ -34,7 +35,7 @@ def create_session(
     env: dict[str, str] | None = None,
     labels: dict[str, str] | None = None,
     limits: dict[str, Any] | None = None,
-    idle_timeout: int | None = IDLE_SECONDS,
+    idle_timeout: int | EllipsisType | None = ...,
     one_off: bool = False,
     snapshot_interval: int | None = None,
     record_terminals: bool = True,
@@ -47,7 +48,7 @@ def create_session(
         raise Invalid(f"template: No such template. The only one is {BASE_TEMPLATE}.", field="template")
     lifecycle.refuse_during_shutdown()
     node, backend = _place(backend)
-    identity = uuid4()
+    identity, defaults = uuid4(), defaults_of(member.tenant)
     session = Session(
         id=identity,
         tenant=member.tenant,
@@ -56,8 +57,8 @@ def create_session(
         labels=labels or {},
         backend=backend,
         template_address=str(node.template_address),
-        limits=default_limits() | (limits or {}),
-        idle_timeout=idle_timeout,
+        limits=defaults.limits | (limits or {}),
+        idle_timeout=defaults.idle_timeout if idle_timeout is ... else idle_timeout,
         one_off=one_off,
         snapshot_interval=snapshot_interval,
         record_terminals=record_terminals,

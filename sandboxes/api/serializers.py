@@ -21,7 +21,7 @@ def _limit(name: str, kind: Any = serializers.IntegerField, about: str = "") -> 
         min_value=bounds.least,
         max_value=bounds.most,
         allow_null=bounds.default is None,
-        help_text=about or f"By default {bounds.default}.",
+        help_text=about or f"By default the tenant's, else {bounds.default}.",
     )
 
 
@@ -33,17 +33,20 @@ class LimitsSerializer(StrictSerializer):
     run_seconds = _limit("run_seconds", about="It is paused after running this long at a stretch.")
 
 
-class SessionChangesSerializer(StrictSerializer):
-    name = serializers.CharField(required=False, max_length=MAX_NAME_LENGTH)
-    labels = Labels(required=False)
+class SessionDefaultsSerializer(StrictSerializer):
     limits = LimitsSerializer(required=False)
     idle_timeout = serializers.IntegerField(
         required=False,
         allow_null=True,
         min_value=1,
         max_value=YEAR,
-        help_text=f"Seconds without use until it pauses: by default {IDLE_SECONDS}, null for never.",
+        help_text=f"Seconds unused until it pauses, or null. By default the tenant's, else {IDLE_SECONDS}.",
     )
+
+
+class SessionChangesSerializer(SessionDefaultsSerializer):
+    name = serializers.CharField(required=False, max_length=MAX_NAME_LENGTH)
+    labels = Labels(required=False)
     snapshot_interval = serializers.IntegerField(
         required=False,
         allow_null=True,
@@ -112,7 +115,7 @@ class SessionEgressSerializer(serializers.Serializer[Any]):
 class _Sessions(serializers.ListSerializer[Any]):
     def to_representation(self, data: Any) -> Any:
         sessions = list(data)
-        prefetch_related_objects(sessions, "network_rules", "tenant__network")
+        prefetch_related_objects(sessions, "network_rules", "tenant__network", "grants__credential")
         return super().to_representation(sessions)
 
 
@@ -131,6 +134,7 @@ class SessionSerializer(serializers.ModelSerializer[Session]):
     )
     storage_warning = serializers.CharField(allow_null=True)
     egress = serializers.SerializerMethodField()
+    credentials = serializers.SerializerMethodField(help_text="The names of those that it is granted.")
 
     class Meta:
         model = Session
@@ -141,7 +145,7 @@ class SessionSerializer(serializers.ModelSerializer[Session]):
             *("head", "snapshot_interval", "record_terminals"),
         ]
         fields = [*read_only_fields, "labels", "env_names", "limits", "enforcement", "isolation", "losses"]
-        fields += ["rolling", "recording", "storage_warning", "egress"]
+        fields += ["rolling", "recording", "storage_warning", "egress", "credentials"]
         extra_kwargs = {
             "held": {"help_text": "Paused with its processes frozen on its node, since they can't be saved."},
             "head": {"help_text": "The snapshot that its present state comes from."},
@@ -152,6 +156,9 @@ class SessionSerializer(serializers.ModelSerializer[Session]):
     def get_egress(self, session: Session) -> dict[str, list[str]]:
         """The rows are the `network` app's."""
         return {"allow": sorted({str(rule) for rule in session.network_rules.all() if rule.in_force})}
+
+    def get_credentials(self, session: Session) -> list[str]:
+        return sorted(grant.credential.name for grant in session.grants.all() if not grant.expired)
 
 
 class EventSerializer(serializers.ModelSerializer[Event]):

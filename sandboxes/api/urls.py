@@ -1,11 +1,12 @@
 from django.urls import path
 
-from sandboxes.api import bulk, commands, contents, files, keys, sessions
+from sandboxes.api import bulk, commands, contents, defaults, files, keys, sessions
 
 _SESSION = "sessions/<uuid:id>"
 _COMMAND = f"{_SESSION}/commands/<uuid:command_id>"
 
 urlpatterns = [
+    path("tenant/session-defaults", defaults.SessionDefaultsView.as_view()),
     path("sessions", sessions.SessionsView.as_view()),
     path("sessions/bulk", bulk.BulkView.as_view()),
     path(_SESSION, sessions.SessionView.as_view()),

@@ -60,6 +60,7 @@ class Migration(migrations.Migration):
                             ("budget", "It was paused because the tenant's credit budget is spent."),
                             ("shutdown", "It was paused because the server stopped."),
                             ("stopped", "Its sandbox stopped."),
+                            ("key", "It was paused because the tenant's encryption key went out of use."),
                             ("start_failed", "It could not be started."),
                         ],
                         max_length=16,

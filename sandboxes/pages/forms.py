@@ -15,11 +15,18 @@ def new_session_fields(form: QueryDict) -> dict[str, Any]:
     """A field that is left empty gets its default."""
     given = {name: value for name in form if (value := form.get(name, "").strip())}
     fields: dict[str, Any] = {name: given[name] for name in ("name", "backend") if name in given}
-    fields["limits"] = {name: given[name] for name in LIMITS if name in given}
     fields["env"] = parse_env(form.get("env", ""))
+    fields["credentials"] = form.getlist("credentials")
     if hosts := given.get("hosts"):
         fields["egress"] = {"allow": [hosts]}
-    if idle := given.get("idle_timeout"):
+    return fields | limit_fields(form)
+
+
+def limit_fields(form: QueryDict) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "limits": {name: text for name in LIMITS if (text := form.get(name, "").strip())}
+    }
+    if idle := form.get("idle_timeout", "").strip():
         fields["idle_timeout"] = None if idle == NEVER else idle
     return fields
 

@@ -7,8 +7,8 @@ from django.urls import reverse
 
 from sandboxes.access import access_session, events_of
 from sandboxes.actions import sessions
+from sandboxes.actions.defaults import defaults_of
 from sandboxes.api.serializers import NewSessionSerializer, SessionChangesSerializer
-from sandboxes.limits import IDLE_SECONDS, default_limits
 from sandboxes.models import Session
 from sandboxes.pages.capacity import capacity, describe_limits
 from sandboxes.pages.forms import IDLE_CHOICES, NEVER, new_session_fields
@@ -30,6 +30,18 @@ def creating(member: Member) -> dict[str, Any]:
     return {"capacity": room, "read_only": barred, "cannot_create": barred or room.obstacle}
 
 
+def limit_inputs(member: Member) -> dict[str, Any]:
+    """The context of sandboxes/limit_inputs.html."""
+    defaults = defaults_of(member.tenant)
+    idle = defaults.idle_timeout or NEVER
+    choices = IDLE_CHOICES | {idle: IDLE_CHOICES.get(idle, f"{idle} seconds")}
+    return {
+        "limits": describe_limits(defaults.limits, {}),
+        "idle_choices": choices.items(),
+        "idle_default": idle,
+    }
+
+
 @page("GET")
 def create_buttons(request: PageRequest) -> HttpResponse:
     return render(request, "sandboxes/create_buttons.html", creating(request.member))
@@ -38,12 +50,8 @@ def create_buttons(request: PageRequest) -> HttpResponse:
 @page("GET", "POST")
 def create(request: PageRequest) -> HttpResponse:
     if request.method == "GET":
-        context = {
-            "capacity": capacity(),
-            "limits": describe_limits(default_limits(), {}),
-            "idle_choices": IDLE_CHOICES.items(),
-            "idle_default": IDLE_SECONDS,
-        }
+        request.member.require(Right.WORK)
+        context = {"capacity": capacity(), **limit_inputs(request.member)}
         return render(request, "sandboxes/create.html", context)
     fields = validated(NewSessionSerializer, new_session_fields(request.POST))
     session = sessions.create_session(request.member, **fields)

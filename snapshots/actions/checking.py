@@ -17,6 +17,7 @@ from space_runtime.store import Manifest, StoreError, Vault, open_store
 from space_runtime.store.checking import MISSING, Check, Findings
 from space_runtime.store.vaults import PUBLIC_KEY, PUBLIC_NAME
 from tenants.errors import SpaceError
+from tenants.keys import KeyUnavailable
 from tenants.models import Tenant
 
 SHOWN_SESSIONS = 50
@@ -147,7 +148,9 @@ class _Run:
             check = Check(vault := open_vault())
             findings = check.run(roots, partial(self._progress, name))
         except (StoreError, SpaceError) as error:
-            if still_wanted():
+            if isinstance(error, KeyUnavailable) and error.code != KeyUnavailable.code:
+                self.report.notes.append(f"Vault {name} was not checked. {error}")
+            elif still_wanted():
                 what = [f"Vault {name} can't be opened. {error}"]
                 self.report.faults.append(_fault(what, list_items(), lambda item: item.label))
             return

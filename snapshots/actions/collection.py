@@ -11,6 +11,7 @@ from sandboxes import vaults
 from sandboxes.models import EventKind, Session
 from snapshots.models import Collection, CommandRecord, Recording, Snapshot
 from space_runtime.store import GRACE_SECONDS, StoreError
+from tenants import keys
 from tenants.errors import SpaceError
 from tenants.models import Tenant
 
@@ -58,7 +59,7 @@ def live_roots(tenant: Tenant) -> list[str]:
 def collect_due() -> list[Tenant]:
     """Returns those whose vaults it has been through."""
     due = Collection.objects.filter(due_at__lte=timezone.now()).select_related("tenant")
-    return [job.tenant for job in due if _collect(job)]
+    return [job.tenant for job in due if keys.usable(job.tenant) and _collect(job)]
 
 
 def _collect(job: Collection) -> bool:

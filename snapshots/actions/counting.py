@@ -14,6 +14,7 @@ from snapshots.buckets import Tally
 from snapshots.models import Snapshot
 from space_runtime import store
 from space_runtime.store import Files
+from tenants import keys
 from tenants.errors import SpaceError
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,8 @@ def count_changes() -> None:
     """Sessions take turns, so that none holds up the rest. Each begins with its newest, which is watched."""
     uncounted = Snapshot.objects.filter(changed__isnull=True).select_related("session__tenant")
     place = Window(RowNumber(), partition_by="session", order_by="-created_at")
-    while batch := list(uncounted.annotate(place=place).filter(place__lte=_EACH_TURN).order_by("place")):
+    turns = uncounted.annotate(place=place).filter(place__lte=_EACH_TURN).order_by("place")
+    while batch := [snapshot for snapshot in turns.all() if keys.usable(snapshot.session.tenant)]:
         parents = Snapshot.objects.filter(pk__in=[snapshot.parent for snapshot in batch])
         trees = dict(parents.values_list("pk", "tree"))
         for snapshot in batch:
@@ -61,6 +63,8 @@ def _count(snapshot: Snapshot, earlier_tree: str | None) -> None:
             vaults.files(session, earlier_tree), vaults.files(session, snapshot.tree)
         )
     except SpaceError as error:
+        if not keys.usable(session.tenant):
+            return  # It is counted when the key is back.
         log.warning("The changes of snapshot %s could not be counted: %s", snapshot.pk, error.message)
         snapshot.changed = {"files": 0, "added": 0, "removed": 0, "partial": True}
     as_read = Snapshot.objects.filter(pk=snapshot.pk, parent=snapshot.parent, changed__isnull=True)

@@ -20,6 +20,7 @@ from snapshots.actions.retention import BATCH, dispensable, quietly
 from snapshots.buckets import hour_of
 from snapshots.models import Snapshot, Trigger, Usage
 from space_runtime.store import StoreError
+from tenants import keys
 from tenants.errors import SpaceError
 from tenants.models import StorageMeter, Tenant
 
@@ -36,7 +37,7 @@ def check_room() -> None:
         Q(collection__isnull=False) | Q(stored_bytes=0, sessions__one_off=False)
     ).values_list("pk", flat=True)
     to_measure = set(changing)
-    for tenant in Tenant.objects.all():
+    for tenant in filter(keys.usable, Tenant.objects.all()):
         try:
             if tenant.pk in to_measure:
                 measure(tenant)
@@ -71,7 +72,7 @@ def _warn(tenant: Tenant, warning: str | None) -> None:
 
 def thin_due() -> None:
     rested = Q(thinned_at=None) | Q(thinned_at__lte=timezone.now() - _BETWEEN_THINNINGS)
-    for tenant in Tenant.objects.exclude(storage_warning=None).filter(rested):
+    for tenant in filter(keys.usable, Tenant.objects.exclude(storage_warning=None).filter(rested)):
         try:
             if thin(tenant, _share(tenant)):
                 Tenant.objects.filter(pk=tenant.pk).update(thinned_at=timezone.now())

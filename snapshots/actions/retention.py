@@ -16,6 +16,7 @@ from snapshots.actions.collection import want_collection
 from snapshots.actions.snapshots import remove
 from snapshots.buckets import SPANS, Tally
 from snapshots.models import CHOSEN, BisectionState, Bucket, CommandRecord, Recording, Snapshot, Trigger
+from tenants import keys
 from tenants.models import Tenant
 
 BATCH = 200
@@ -46,7 +47,8 @@ def quietly(session: Session) -> Iterator[bool]:
 
 
 def expire_due() -> None:
-    for tenant in Tenant.objects.all():
+    # Nobody can name a snapshot to keep it while the key is away, so nothing expires then.
+    for tenant in filter(keys.usable, Tenant.objects.all()):
         expire(tenant, timezone.now() - timedelta(days=tenant.retention_days))
     for session in Session.objects.filter(journal_at__gte=timezone.now() - timedelta(minutes=10)):
         _bound_commands(session)

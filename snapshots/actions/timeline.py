@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
-from django.db.models.functions import Left
 from django.utils import timezone
 
 from network import lane
 from sandboxes.models import Session
+from snapshots import command_text
 from snapshots.actions.journal import BRIEF
 from snapshots.buckets import SPANS
 from snapshots.lineage import Lineage, Stretch
@@ -103,8 +103,8 @@ def _snapshots(session: Session, shown: Stretch) -> tuple[list[Row], bool]:
 def _commands(session: Session, shown: Stretch) -> tuple[list[Row], bool]:
     reaching = Q(ended_at=None) | Q(ended_at__gte=shown.start)
     begun = session.command_records.filter(reaching, started_at__lte=shown.end).order_by("-started_at")
-    fields = begun.annotate(text=Left("command", _COMMAND_TEXT)).values(
-        *("command_id", "text", "source", "terminal", "background", "started_at", "ended_at"),
+    fields = begun.values(
+        *("command_id", "sealed_command", "source", "terminal", "background", "started_at", "ended_at"),
         *("exit_code", "timed_out", "cut_short", "output", "output_bytes"),
     )
     recent = fields.filter(started_at__gte=shown.start - BRIEF)
@@ -114,8 +114,10 @@ def _commands(session: Session, shown: Stretch) -> tuple[list[Row], bool]:
         *fields.filter(lengthy=True)[:MAX_NOTABLE],
     ]
     commands = _in_order(found, "command_id", "started_at")
+    read = command_text.reader(session.tenant)
     for command in commands:
-        command |= {"command": command.pop("text"), "has_output": command.pop("output") is not None}
+        text = read(command.pop("sealed_command"))[:_COMMAND_TEXT]
+        command |= {"command": text, "has_output": command.pop("output") is not None}
     return commands, complete
 
 

@@ -73,6 +73,7 @@ class BisectionOutcomeSerializer(serializers.Serializer[Any]):
 
 
 class BisectionSerializer(serializers.ModelSerializer[Bisection]):
+    command = serializers.CharField(read_only=True)
     state = serializers.CharField(help_text="`running`, `found`, `failed` or `cancelled`.")
 
     class Meta:

@@ -64,6 +64,7 @@ class PreviewQuery(Plain):
 
 class CommandRecordSerializer(serializers.ModelSerializer[CommandRecord]):
     id = serializers.UUIDField(source="command_id")
+    command = serializers.CharField(read_only=True)
     has_output = serializers.BooleanField()
 
     class Meta:

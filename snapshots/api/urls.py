@@ -1,6 +1,6 @@
 from django.urls import path
 
-from snapshots.api import bisections, comparisons, history, recovery, views
+from snapshots.api import bisections, comparisons, exports, history, recovery, views
 
 urlpatterns = [
     path("sessions/<uuid:id>/timeline", history.TimelineView.as_view()),
@@ -19,6 +19,7 @@ urlpatterns = [
     path("sessions/<uuid:id>/snapshots", views.SnapshotsView.as_view()),
     path("sessions/<uuid:id>/changes", views.ChangesView.as_view()),
     path("sessions/<uuid:id>/diff", views.DiffView.as_view()),
+    path("sessions/<uuid:id>/export", exports.ExportView.as_view()),
     path("sessions/<uuid:id>/rewind", views.RewindView.as_view()),
     path("sessions/<uuid:id>/fork", views.ForkView.as_view()),
     path("snapshots/<uuid:id>", views.SnapshotView.as_view()),

@@ -33,12 +33,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Bisection",
             fields=[
+                ("sealed_command", models.BinaryField()),
                 (
                     "id",
                     models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
                 ),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("command", models.TextField()),
                 ("cwd", models.TextField(blank=True)),
                 ("timeout", models.FloatField()),
                 ("with_env", models.BooleanField(default=False)),
@@ -73,6 +73,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="BisectionStep",
@@ -170,8 +173,8 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                ("sealed_command", models.BinaryField()),
                 ("command_id", models.UUIDField()),
-                ("command", models.TextField()),
                 (
                     "source",
                     models.CharField(

@@ -83,7 +83,7 @@ def _snapshots(
 def _first_authors(session: Session, snapshots: list[Snapshot]) -> dict[UUID, str]:
     first = {each.pk: UUID(each.authors[0]) for each in snapshots if each.authors}
     records = session.command_records.filter(command_id__in=first.values())
-    commands = dict(records.values_list("command_id", "command"))
+    commands = {record.command_id: record.command for record in records}
     return {pk: commands[author] for pk, author in first.items() if author in commands}
 
 

@@ -14,7 +14,9 @@ MAX_TYPED_LENGTH = 2048
 _LABEL = re.compile(r"[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?")
 # Resolvers read names such as 0x7f.1 and 2130706433 as addresses.
 _NUMBER = re.compile(r"0x[0-9a-f]*|[0-9]+")
-_TYPED = re.compile(r"(?:(?P<scheme>[a-z][a-z0-9+.-]*)://|//)?(?P<authority>[^/?#]*).*", re.I | re.S)
+_TYPED = re.compile(r"(?:(?P<scheme>[a-z][a-z0-9+.-]*)://|//)?(?P<authority>[^/?#\\]*).*", re.I | re.S)
+# As git has it: git@host:team/repo.
+_GIT_REMOTE = re.compile(r"\A([\w.-]+@[\w.-]+):(?=[a-z~/])", re.I)
 _AUTHORITY = re.compile(r"(?P<host>\[[^\]]*\]|[^:]*)(?::(?P<port>.*))?", re.S)
 _PORT_OF_SCHEME = {"ssh": 22, "git": 9418, "postgres": 5432, "postgresql": 5432, "mysql": 3306, "redis": 6379}
 
@@ -64,7 +66,7 @@ class Place:
         """As people type or paste it. Of a URL only the host and port count."""
         if len(typed) > MAX_TYPED_LENGTH:
             raise BadHost(f"Give at most {MAX_TYPED_LENGTH} characters.")
-        parts = _TYPED.fullmatch(typed.strip(" \t\r\n\u00a0\u200b\ufeff\"'<>"))
+        parts = _TYPED.fullmatch(_GIT_REMOTE.sub(r"ssh://\1/", typed.strip(" \t\r\n\u00a0\u200b\ufeff\"'<>")))
         assert parts
         authority = parts["authority"].rpartition("@")[2]
         if address := address_in(authority):

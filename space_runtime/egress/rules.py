@@ -1,5 +1,6 @@
 """One rule: a place, and optionally which requests may go there."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal, Self
@@ -13,6 +14,7 @@ Protocol = Literal["auto", "web", "tcp"]
 
 # Some servers decode a path more than once.
 _MOST_DECODINGS = 3
+_SEGMENT_END = re.compile("[;?#]")
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def _readings(path: str) -> list[list[str]]:
     for _ in range(_MOST_DECODINGS):
         path = unquote(path).replace("\\", "/")
         readings.append(path.split("/")[1:])
-    bare = (segment.partition(";")[0].strip() for reading in readings for segment in reading)
+    bare = (_SEGMENT_END.split(segment, 1)[0].strip() for reading in readings for segment in reading)
     if unquote(path) != path or "\0" in path or any(segment in (".", "..") for segment in bare):
         return []
     return readings

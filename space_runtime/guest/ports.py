@@ -31,7 +31,8 @@ class Ports:
         self._dialled: set[int] = set()
 
     async def list(self, stream: Stream) -> None:
-        own, told = self._own_listeners(), set()
+        own = self._own_listeners()
+        told: set[int] = set()
         found = sorted(each for each in _listeners() if (each.address, each.port) not in own)
         holders = _socket_holders() if found else {}
         for port, address, inode in found:

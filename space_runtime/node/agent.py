@@ -10,8 +10,9 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from space_runtime.layer import remove_tree
-from space_runtime.node import health
+from space_runtime.node import health, processes
 from space_runtime.node.backends.base import BackendError
+from space_runtime.node.leases import Leases, Receipts
 from space_runtime.node.limits import Limits
 from space_runtime.node.machine import printable
 from space_runtime.node.network.outlet import Outlet
@@ -38,6 +39,8 @@ class Agent:
         self._same_namespaces: bool | None = None
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._under_way: set[asyncio.Task[Message]] = set()
+        self._leases = Leases(self._put_away, self._kill)
+        self._receipts = Receipts(folder.parent / "receipts")
         self._orders: dict[str, Callable[[Message], Awaitable[Message]]] = {
             "session.start": self._start,
             "session.snapshot": self._snapshot,
@@ -45,6 +48,7 @@ class Agent:
             "session.files": self._files,
             "session.journal": self._journal,
             "session.release": self._release,
+            "session.receipt": self._receipt,
         }
 
     @property
@@ -66,6 +70,11 @@ class Agent:
             named = (self._sessions[name] for name in stream.args["sessions"] if name in self._sessions)
             await self._refresh([session.outlet for session in named])
             return {}
+        elif stream.op == "node.leases":
+            for name, vault in stream.args["vaults"].items():
+                if name in self._sessions:
+                    self._leases.note(name, vault)
+            return {}
         elif stream.op == "session.guest":
             if not (held := self._sessions.get(stream.args["session"])):
                 raise WireError("not_running", "The session is not running.")
@@ -80,6 +89,8 @@ class Agent:
             raise WireError("unknown_op", f"This node does not know {op}.")
         if not _SESSION_NAME.fullmatch(args["session"]):
             raise WireError("invalid", "That is not a session id.")
+        if "vault" in args:
+            self._leases.note(args["session"], args["vault"])
         self._under_way.add(task := asyncio.create_task(self._carry_out(op, args)))
         task.add_done_callback(self._forget)
         return await asyncio.shield(task)
@@ -136,6 +147,7 @@ class Agent:
     async def stand_by(self) -> None:
         if self._under_way:
             await asyncio.wait(self._under_way)
+        await self._leases.put_all_away()  # Nobody would be left to do it when their leases end.
         await asyncio.gather(
             *(session.stand_by() for session in self._sessions.values()), return_exceptions=True
         )
@@ -155,6 +167,9 @@ class Agent:
 
     async def _start(self, args: Message) -> Message:
         spec = args["spec"]
+        if self._receipts.read(args["session"], args["epoch"]):
+            raise WireError("unknown_session", "It was put away when its key's lease ran out.")
+        self._receipts.discard(args["session"])
         session = self._sessions.get(args["session"]) or self._hold(
             args["session"],
             Record(args["epoch"], spec["backend"], spec["template"], Limits.from_spec(spec["limits"])),
@@ -181,11 +196,35 @@ class Agent:
     async def _release(self, args: Message) -> Message:
         if session := self._sessions.get(args["session"]):
             await self._let_go(session)
+        self._receipts.discard(args["session"])
         return {}
+
+    async def _receipt(self, args: Message) -> Message:
+        return {"saved": self._receipts.read(args["session"], args["epoch"])}
+
+    async def _put_away(self, name: str) -> None:
+        """Without a key its files can't be saved, and then they stay unless the key was revoked."""
+        async with self._lock(name):
+            session, lease = self._sessions.get(name), self._leases.get(name)
+            if not session or not lease:
+                return self._leases.drop(name)
+            await session.halt()
+            if not lease.forfeit:
+                if not lease.vault:
+                    return None
+                saved = await session.pause(await self._vault({"session": name, "vault": lease.vault}), {})
+                await asyncio.to_thread(self._receipts.write, name, session.record.epoch, saved)
+            await self._let_go(session)
+
+    async def _kill(self, name: str) -> None:
+        if (session := self._sessions.get(name)) and (sandbox := session.record.sandbox) and sandbox.alive:
+            await processes.kill([sandbox.pid])
 
     async def _vault(self, args: Message) -> Vault:
         name, key = args["vault"]["name"], bytes.fromhex(args["vault"]["key"])
-        return await asyncio.to_thread(self._site.store.vault, name, key)
+        return await asyncio.to_thread(
+            self._site.store.vault, name, key, partial(self._leases.check, args["session"])
+        )
 
     def _held(self, args: Message) -> Session:
         session = self._sessions.get(args["session"])
@@ -204,6 +243,7 @@ class Agent:
     async def _let_go(self, session: Session) -> None:
         await session.release()
         del self._sessions[session.name]
+        self._leases.drop(session.name)
 
     def _lock(self, name: str) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())

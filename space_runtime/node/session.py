@@ -200,6 +200,15 @@ class Session:
             await self._machine.freeze()
             self._machine.park()
 
+    async def halt(self) -> None:
+        """Freeze it without saving anything. A start with the same epoch thaws it."""
+        if (machine := self._machine) and self.record.state == "running":
+            self._stop_watching()
+            self._calls.interrupt(WireError("interrupted", "The lease of the tenant's key has run out."))
+            await machine.freeze()
+            self._park(machine)
+            await self._set_state("frozen")
+
     async def _adopt(self, machine: Machine) -> None:
         await machine.backend.settle(machine.sandbox)
         self._equip(machine)

@@ -4,6 +4,7 @@ import enum
 import os
 import re
 import threading
+from collections.abc import Callable
 from typing import Protocol
 
 import zstandard
@@ -22,6 +23,9 @@ MAX_OBJECT_BYTES = 256 * 2**20
 _NONCE_BYTES, _TAG_BYTES = 12, 16
 _PLAIN, _ZSTD = b"\0", b"\1"
 _HEX_ADDRESS = re.compile(r"[0-9a-f]{64}")
+
+# Raises once the key may no longer be used.
+Guard = Callable[[], None]
 
 
 class Kind(enum.IntEnum):
@@ -58,10 +62,11 @@ _codecs = _Codecs()
 
 
 class Keys:
-    def __init__(self, vault: str, key: bytes) -> None:
+    def __init__(self, vault: str, key: bytes, guard: Guard | None = None) -> None:
         if not isinstance(key, bytes) or len(key) != KEY_BYTES:
             raise StoreError(f"A vault's key must be {KEY_BYTES} bytes.")
         self._vault = vault.encode()
+        self._guard = guard
         derived = HKDF(SHA256(), 136, salt=None, info=b"space-store-1 " + self._vault).derive(key)
         self._naming, self._sealing, self._paging = derived[:32], derived[32:64], derived[64:96]
         self.fingerprint = derived[96:128]
@@ -119,6 +124,8 @@ class Keys:
         return self.unseal(kind, record[1 : 1 + ID_BYTES], record[1 + ID_BYTES :])
 
     def _cipher(self, kind: Kind, identifier: bytes) -> tuple[AESGCM, bytes]:
+        if self._guard:
+            self._guard()
         # With a key for each object, no key comes near GCM's limit of 2**32 random nonces.
         context = bytes([VERSION, kind]) + identifier + self._vault
         return AESGCM(HKDFExpand(SHA256(), 32, context).derive(self._sealing)), context

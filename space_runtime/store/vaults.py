@@ -15,7 +15,7 @@ from space_runtime.store.folders import Folders
 from space_runtime.store.index import Index
 from space_runtime.store.reader import Reader
 from space_runtime.store.records import Records, vault_folder
-from space_runtime.store.sealing import KEY_BYTES, Keys
+from space_runtime.store.sealing import KEY_BYTES, Guard, Keys
 from space_runtime.store.writer import Writer
 
 PUBLIC_NAME = "public"
@@ -74,11 +74,14 @@ class Store:
         self._lock = threading.Lock()
         self._indexes: dict[tuple[str, bytes], Index] = {}
 
-    def vault(self, name: str, key: bytes) -> Vault:
-        """A vault comes into being with its first write; from then on another key raises WrongKey."""
+    def vault(self, name: str, key: bytes, guard: Guard | None = None) -> Vault:
+        """A vault comes into being with its first write; from then on another key raises WrongKey.
+
+        `guard` is called before each object is sealed or opened, so it can end work that is under way.
+        """
         if _checked(name) == PUBLIC_NAME and key != PUBLIC_KEY:
             raise StoreError(f"The vault name {PUBLIC_NAME} is reserved.")
-        records = Records(self._blobs, name, Keys(name, key))
+        records = Records(self._blobs, name, Keys(name, key, guard))
         exists = records.header() is not None
         slot = name, records.keys.fingerprint
         with self._lock:
@@ -102,6 +105,10 @@ class Store:
             raise StoreError("The public vault can't be destroyed.")
         self._blobs.delete(f"{vault_folder(name)}/header")
         self._blobs.delete_folder(vault_folder(name))
+        self.forget(name)
+
+    def forget(self, name: str) -> None:
+        """Drop its cached index, which holds addresses and sizes but no key or content."""
         with self._lock:
             self._indexes = {slot: index for slot, index in self._indexes.items() if slot[0] != name}
 

@@ -1,4 +1,5 @@
 // What holds for every htmx request: the CSRF header, errors, and regions that keep themselves current.
+import { tenantHeader } from "./tenant.js";
 import { toast, withdraw } from "./toasts.js";
 
 // Events on <body> that live regions name in hx-trigger. A hidden tab gets none.
@@ -8,7 +9,7 @@ export const UNREACHABLE = "The server can't be reached.";
 const offline = document.getElementById("offline");
 const lastReply = new WeakMap();
 
-export const csrfHeader = () => ({ "X-CSRFToken": document.querySelector("meta[name=csrf-token]").content });
+export const csrfHeader = () => ({ ...tenantHeader, "X-CSRFToken": document.querySelector("meta[name=csrf-token]").content });
 export const announce = (name) => document.body.dispatchEvent(new Event(name));
 
 const isLive = (element) => element.hasAttribute("data-live");

@@ -64,7 +64,7 @@ async function sendAll(folder, items) {
 }
 
 async function exists(folder, name) {
-  const reply = await fetch(`${folder.check}&name=${encodeURIComponent(name)}`).catch(() => null);
+  const reply = await fetch(`${folder.check}&name=${encodeURIComponent(name)}`, { headers: csrfHeader() }).catch(() => null);
   if (!reply) throw new Error(UNREACHABLE);
   if (!reply.ok) throw new Error(explain({ status: reply.status, responseText: await reply.text() }));
   return (await reply.json()).exists;

@@ -17,7 +17,7 @@ if (token.value) {
   const body = new URLSearchParams({ token: token.value, csrfmiddlewaretoken: csrfmiddlewaretoken.value });
   const reply = await (await fetch(form.dataset.check, { method: "POST", body })).json();
   if (reply.error) refuse(reply.error.message);
-  else email.value ||= reply.email ?? "";
+  else Object.assign(email, { value: email.value || reply.email, readOnly: reply.fixed });
 } else {
-  refuse("This link is incomplete. Open the whole link that the server printed, with the part after the #.");
+  refuse("This link is incomplete. Open the whole link, with the part after the #.");
 }

@@ -27,7 +27,7 @@ def enter_as_operator(member: Member) -> None:
 
 
 def all_tenants(words: str = "") -> QuerySet[Tenant]:
-    return Tenant.objects.filter(name__icontains=words).select_related("quotas")
+    return Tenant.objects.filter(name__icontains=words, deleted_at=None).select_related("quotas")
 
 
 def find_tenant(tenant_id: UUID) -> Tenant:
@@ -40,7 +40,6 @@ def find_tenant(tenant_id: UUID) -> Tenant:
 def open_tenant(name: str) -> tuple[Tenant, str]:
     """Returns the link for its owner. No route makes another, which would be a way into a tenant in use."""
     owner = create_tenant(name)
-    audit.record(owner.tenant, "tenant.opened", owner.tenant)
     return owner.tenant, issue_password_link(owner.user, settings.SPACE_PUBLIC_URL)
 
 

@@ -7,6 +7,7 @@ from rest_framework import serializers
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from tenants.actions.deletion import delete_tenant
 from tenants.actions.tenants import update_tenant
 from tenants.api.authentication import ApiRequest
 from tenants.api.serializers import StrictSerializer, validated
@@ -49,3 +50,21 @@ class TenantView(APIView):
     def patch(self, request: ApiRequest) -> Response:
         update_tenant(request.member, **validated(TenantChangesSerializer, request.data))
         return Response(TenantSerializer(request.member.tenant).data)
+
+
+class DeletionSerializer(StrictSerializer):
+    confirm = serializers.CharField(help_text="The tenant's name.")
+
+
+@extend_schema(tags=["tenant"])
+class DeleteTenantView(APIView):
+    @extend_schema(
+        summary="Delete the tenant",
+        description="Its key is destroyed before the reply, and its data soon after.",
+        request=DeletionSerializer,
+        responses={204: None},
+    )
+    def post(self, request: ApiRequest) -> Response:
+        request.member.require(Right.OWN)
+        delete_tenant(request.member, **validated(DeletionSerializer, request.data))
+        return Response(status=204)

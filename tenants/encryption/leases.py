@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
@@ -36,7 +36,7 @@ class Lease:
     keys: Pair | None = None
     began: float = 0
     confirmed_at: datetime | None = None
-    tried: float = field(default_factory=lambda: _now())
+    asked: float = 0
     state: str = KeyState.AVAILABLE
     problem: str = ""
 
@@ -51,8 +51,8 @@ class Lease:
 
 
 _leases: dict[UUID, Lease] = {}
-# A row that was read before a revocation doesn't know of it.
-_revoked_at: dict[UUID, datetime] = {}
+# A row that was read before a revocation, or before its end, doesn't know of it.
+_revoked_at: dict[UUID, datetime | None] = {}
 _destroyed: set[UUID] = set()
 _turns: dict[UUID, threading.RLock] = {}
 _saving = ContextVar("saving", default=False)
@@ -91,6 +91,11 @@ def lease_of(tenant: Tenant) -> Lease | None:
     return _leases.get(tenant.pk)
 
 
+def is_known(tenant: Tenant) -> bool:
+    """Whether the answer to `refusal` needs no call."""
+    return not tenant.has_own_key or tenant.pk in _leases
+
+
 def _on_a_loop() -> bool:
     with suppress(RuntimeError):
         return bool(asyncio.get_running_loop())
@@ -98,7 +103,7 @@ def _on_a_loop() -> bool:
 
 
 def revoked_at(tenant: Tenant) -> datetime | None:
-    return _revoked_at.get(tenant.pk) or tenant.key_revoked_at
+    return _revoked_at.get(tenant.pk, tenant.key_revoked_at)
 
 
 def seconds_left(tenant: Tenant) -> float | None:
@@ -110,12 +115,18 @@ def seconds_left(tenant: Tenant) -> float | None:
 
 
 def refusal(tenant: Tenant) -> KeyUnavailable | None:
+    """Why the keys may not be used here and now."""
+    error = withdrawal(tenant)
+    spared = error and error.code != "key_destroyed" and _saving.get() and seconds_left(tenant)
+    return None if spared else error
+
+
+def withdrawal(tenant: Tenant) -> KeyUnavailable | None:
+    """Why they may be used for nothing but saving, if at all."""
     if tenant.deleted_at or tenant.pk in _destroyed:
         return KeyUnavailable(
             "The tenant has been deleted, and its key with it.", code="key_destroyed", status=409
         )
-    if _saving.get() and seconds_left(tenant):
-        return None
     if revoked_at(tenant):
         return _revoked("An owner has revoked this tenant's encryption key")
     lease = lease_of(tenant)
@@ -145,7 +156,7 @@ def fetch(tenant: Tenant, provider: Provider, ciphertext: str) -> Lease:
     outer = provider.decrypt(ciphertext)
     with suppress(KeyUnavailable):
         if len(outer) == KEY_BYTES:
-            return Lease(Pair.of(tenant, [outer]), began, at)
+            return Lease(Pair.of(tenant, [outer]), began, at, asked=began)
     raise Refused(f"{provider.label} answered with a key that is not this tenant's.")
 
 
@@ -155,7 +166,7 @@ def renew(tenant_id: UUID) -> None:
         if own is None:
             return hold(tenant_id, None)
         before = _leases.get(tenant_id) or Lease(state=own.state, problem=own.problem)
-        lease = replace(before, tried=_now())
+        lease = replace(before, asked=_now())
         try:
             if not revoked_at(own.tenant):
                 lease = fetch(own.tenant, provider_of(own), own.ciphertext)
@@ -187,10 +198,7 @@ def hold(tenant_id: UUID, lease: Lease | None) -> None:
 
 
 def note_revocation(tenant_id: UUID, at: datetime | None) -> None:
-    if at:
-        _revoked_at[tenant_id] = at
-    else:
-        _revoked_at.pop(tenant_id, None)
+    _revoked_at[tenant_id] = at
 
 
 def note_destruction(tenant_id: UUID) -> None:
@@ -204,8 +212,16 @@ def renew_due() -> None:
         lease = _leases.get(tenant_id)
         if lease and not lease.seconds_left:
             lease.keys = None
-        if lease is None or _now() - lease.tried >= _RENEW_AFTER * settings.SPACE_KEY_LEASE_SECONDS:
+        if lease is None or _now() - lease.asked >= _RENEW_AFTER * settings.SPACE_KEY_LEASE_SECONDS:
             threading.Thread(target=_renew_unless_busy, args=[tenant_id], name="key", daemon=True).start()
+
+
+def renew_once(tenant_id: UUID) -> None:
+    """Those who ask while a call is under way wait for at most one more."""
+    asked = _now()
+    with turn(tenant_id):
+        if (lease := _leases.get(tenant_id)) is None or lease.asked < asked:
+            renew(tenant_id)
 
 
 def _renew_unless_busy(tenant_id: UUID) -> None:

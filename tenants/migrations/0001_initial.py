@@ -1,7 +1,6 @@
 import uuid
 
 import django.db.models.deletion
-import django.db.models.functions.text
 from django.conf import settings
 from django.db import migrations, models
 
@@ -21,55 +20,15 @@ class Migration(migrations.Migration):
                     "id",
                     models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
                 ),
-                ("email", models.EmailField(blank=True, max_length=254, null=True, unique=True)),
+                ("email", models.EmailField(blank=True, db_index=True, max_length=254, null=True)),
                 ("is_active", models.BooleanField(default=True)),
                 ("is_operator", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("sign_outs", models.PositiveIntegerField(default=0)),
             ],
-        ),
-        migrations.CreateModel(
-            name="ApiKey",
-            fields=[
-                (
-                    "id",
-                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
-                ),
-                ("name", models.CharField(max_length=100)),
-                ("prefix", models.CharField(max_length=16)),
-                ("digest", models.CharField(max_length=64, unique=True)),
-                ("scopes", models.JSONField(default=list)),
-                ("session_id", models.UUIDField(db_index=True, null=True)),
-                ("generation", models.PositiveSmallIntegerField(default=1)),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
-                ("expires_at", models.DateTimeField(null=True)),
-                ("last_used_at", models.DateTimeField(null=True)),
-                ("revoked_at", models.DateTimeField(null=True)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="AuditEntry",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("number", models.PositiveBigIntegerField()),
-                ("at", models.DateTimeField()),
-                ("actor_kind", models.CharField(max_length=16)),
-                ("actor_id", models.CharField(max_length=64)),
-                ("actor_name", models.CharField(max_length=254)),
-                ("key_id", models.CharField(max_length=64)),
-                ("address", models.CharField(max_length=64)),
-                ("action", models.CharField(max_length=64)),
-                ("target_kind", models.CharField(max_length=64)),
-                ("target_id", models.CharField(max_length=64)),
-                ("target_name", models.CharField(max_length=254)),
-                ("details", models.TextField()),
-                ("previous", models.CharField(max_length=64)),
-                ("digest", models.CharField(max_length=64)),
-            ],
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Tenant",
@@ -109,28 +68,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Member",
-            fields=[
-                (
-                    "id",
-                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
-                ),
-                (
-                    "role",
-                    models.CharField(
-                        choices=[
-                            ("owner", "Owner"),
-                            ("admin", "Admin"),
-                            ("member", "Member"),
-                            ("viewer", "Viewer"),
-                        ],
-                        max_length=16,
-                    ),
-                ),
-                ("created_at", models.DateTimeField(auto_now_add=True)),
-            ],
-        ),
-        migrations.CreateModel(
             name="Prices",
             fields=[
                 (
@@ -155,31 +92,10 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("email_digest", models.CharField(db_index=True, max_length=64)),
+                ("kind", models.CharField(max_length=16)),
+                ("subject_digest", models.CharField(db_index=True, max_length=64)),
                 ("address", models.CharField(db_index=True, max_length=64)),
                 ("at", models.DateTimeField(auto_now_add=True, db_index=True)),
-            ],
-        ),
-        migrations.CreateModel(
-            name="UsageRecord",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("day", models.DateField()),
-                ("key_id", models.CharField(max_length=36)),
-                ("key_name", models.CharField(max_length=100)),
-                ("labels", models.JSONField()),
-                ("labels_digest", models.CharField(max_length=64)),
-                ("sandbox_seconds", models.FloatField(default=0)),
-                ("cpu_seconds", models.FloatField(default=0)),
-                ("memory_gib_seconds", models.FloatField(default=0)),
-                ("storage_gib_days", models.FloatField(default=0)),
-                ("egress_bytes", models.PositiveBigIntegerField(default=0)),
-                ("credits", models.FloatField(default=0)),
             ],
         ),
         migrations.CreateModel(
@@ -197,22 +113,6 @@ class Migration(migrations.Migration):
                 ("digest", models.CharField(max_length=64, unique=True)),
                 ("expires_at", models.DateTimeField()),
             ],
-        ),
-        migrations.AddConstraint(
-            model_name="user",
-            constraint=models.UniqueConstraint(
-                django.db.models.functions.text.Lower("email"), name="one_user_per_email"
-            ),
-        ),
-        migrations.AddField(
-            model_name="apikey",
-            name="parent",
-            field=models.ForeignKey(
-                null=True,
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="children",
-                to="tenants.apikey",
-            ),
         ),
         migrations.CreateModel(
             name="Budget",
@@ -295,6 +195,23 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="SignInRules",
+            fields=[
+                (
+                    "tenant",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="sign_in_rules",
+                        serialize=False,
+                        to="tenants.tenant",
+                    ),
+                ),
+                ("require_mfa", models.BooleanField(default=False)),
+                ("require_sso", models.BooleanField(default=False)),
+            ],
+        ),
+        migrations.CreateModel(
             name="StorageMeter",
             fields=[
                 (
@@ -311,73 +228,261 @@ class Migration(migrations.Migration):
                 ("leaving_bytes", models.PositiveBigIntegerField(default=0)),
             ],
         ),
-        migrations.AddField(
-            model_name="auditentry",
-            name="tenant",
-            field=models.ForeignKey(
-                db_constraint=False,
-                on_delete=django.db.models.deletion.DO_NOTHING,
-                related_name="+",
-                to="tenants.tenant",
-            ),
+        migrations.CreateModel(
+            name="Member",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[
+                            ("owner", "Owner"),
+                            ("admin", "Admin"),
+                            ("member", "Member"),
+                            ("viewer", "Viewer"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="members",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="memberships",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
         ),
-        migrations.AddField(
-            model_name="member",
-            name="tenant",
-            field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="members", to="tenants.tenant"
-            ),
+        migrations.CreateModel(
+            name="Invitation",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                ("email", models.EmailField(max_length=254)),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[
+                            ("owner", "Owner"),
+                            ("admin", "Admin"),
+                            ("member", "Member"),
+                            ("viewer", "Viewer"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("expires_at", models.DateTimeField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="invitations",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "invited_by",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="invitations",
+                        to="tenants.member",
+                    ),
+                ),
+            ],
         ),
-        migrations.AddField(
-            model_name="member",
-            name="user",
-            field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="memberships",
-                to=settings.AUTH_USER_MODEL,
-            ),
+        migrations.CreateModel(
+            name="ApiKey",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                ("name", models.CharField(max_length=100)),
+                ("prefix", models.CharField(max_length=16)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("scopes", models.JSONField(default=list)),
+                ("session_id", models.UUIDField(db_index=True, null=True)),
+                ("generation", models.PositiveSmallIntegerField(default=1)),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("last_used_at", models.DateTimeField(null=True)),
+                ("revoked_at", models.DateTimeField(null=True)),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="children",
+                        to="tenants.apikey",
+                    ),
+                ),
+                (
+                    "member",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="api_keys",
+                        to="tenants.member",
+                    ),
+                ),
+            ],
         ),
-        migrations.AddField(
-            model_name="apikey",
-            name="member",
-            field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="api_keys", to="tenants.member"
-            ),
+        migrations.CreateModel(
+            name="SsoProvider",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                ("issuer", models.TextField()),
+                ("client_id", models.TextField()),
+                ("sealed_secret", models.TextField()),
+                ("endpoints", models.JSONField()),
+                (
+                    "tenant",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="sso_provider",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "sso provider",
+            },
         ),
-        migrations.AddField(
-            model_name="usagerecord",
-            name="tenant",
-            field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="+", to="tenants.tenant"
-            ),
+        migrations.CreateModel(
+            name="SsoIdentity",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False),
+                ),
+                ("subject", models.CharField(max_length=255)),
+                (
+                    "member",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="sso_identity",
+                        to="tenants.member",
+                    ),
+                ),
+                (
+                    "provider",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="identities",
+                        to="tenants.ssoprovider",
+                    ),
+                ),
+            ],
         ),
-        migrations.AddIndex(
-            model_name="auditentry",
-            index=models.Index(fields=["tenant", "at"], name="tenants_aud_tenant__47fa13_idx"),
+        migrations.CreateModel(
+            name="UsageRecord",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("day", models.DateField()),
+                ("key_id", models.CharField(max_length=36)),
+                ("key_name", models.CharField(max_length=100)),
+                ("labels", models.JSONField()),
+                ("labels_digest", models.CharField(max_length=64)),
+                ("sandbox_seconds", models.FloatField(default=0)),
+                ("cpu_seconds", models.FloatField(default=0)),
+                ("memory_gib_seconds", models.FloatField(default=0)),
+                ("storage_gib_days", models.FloatField(default=0)),
+                ("egress_bytes", models.PositiveBigIntegerField(default=0)),
+                ("credits", models.FloatField(default=0)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="tenants.tenant"
+                    ),
+                ),
+            ],
         ),
-        migrations.AddIndex(
-            model_name="auditentry",
-            index=models.Index(fields=["tenant", "action", "number"], name="tenants_aud_tenant__c2b534_idx"),
-        ),
-        migrations.AddIndex(
-            model_name="auditentry",
-            index=models.Index(
-                fields=["tenant", "target_id", "number"], name="tenants_aud_tenant__870a30_idx"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="auditentry",
-            index=models.Index(
-                fields=["tenant", "actor_id", "number"], name="tenants_aud_tenant__0b47f9_idx"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="auditentry",
-            constraint=models.UniqueConstraint(fields=("tenant", "number"), name="one_entry_per_number"),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.PositiveBigIntegerField()),
+                ("at", models.DateTimeField()),
+                ("actor_kind", models.CharField(max_length=16)),
+                ("actor_id", models.CharField(max_length=64)),
+                ("actor_name", models.CharField(max_length=254)),
+                ("key_id", models.CharField(max_length=64)),
+                ("address", models.CharField(max_length=64)),
+                ("action", models.CharField(max_length=64)),
+                ("target_kind", models.CharField(max_length=64)),
+                ("target_id", models.CharField(max_length=64)),
+                ("target_name", models.CharField(max_length=254)),
+                ("details", models.TextField()),
+                ("previous", models.CharField(max_length=64)),
+                ("digest", models.CharField(max_length=64)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["tenant", "at"], name="tenants_aud_tenant__47fa13_idx"),
+                    models.Index(
+                        fields=["tenant", "action", "number"], name="tenants_aud_tenant__c2b534_idx"
+                    ),
+                    models.Index(
+                        fields=["tenant", "target_id", "number"], name="tenants_aud_tenant__870a30_idx"
+                    ),
+                    models.Index(
+                        fields=["tenant", "actor_id", "number"], name="tenants_aud_tenant__0b47f9_idx"
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("tenant", "number"), name="one_entry_per_number")
+                ],
+            },
         ),
         migrations.AddConstraint(
             model_name="member",
             constraint=models.UniqueConstraint(fields=("tenant", "user"), name="one_membership_per_tenant"),
+        ),
+        migrations.AddConstraint(
+            model_name="invitation",
+            constraint=models.UniqueConstraint(fields=("tenant", "email"), name="one_invitation_per_email"),
+        ),
+        migrations.AddConstraint(
+            model_name="ssoidentity",
+            constraint=models.UniqueConstraint(fields=("provider", "subject"), name="one_member_per_subject"),
         ),
         migrations.AddConstraint(
             model_name="usagerecord",

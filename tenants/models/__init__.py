@@ -1,7 +1,17 @@
 from tenants.models.api_keys import ApiKey
 from tenants.models.audit import AuditEntry
 from tenants.models.encryption import InstallationKey, KeyState, OwnKey
-from tenants.models.people import Member, PasswordLink, SignInAttempt, User, normal_email
+from tenants.models.people import (
+    Invitation,
+    Member,
+    PasswordLink,
+    SignInAttempt,
+    SignInRules,
+    SsoIdentity,
+    SsoProvider,
+    User,
+    normal_email,
+)
 from tenants.models.quotas import Budget, BudgetPeriod, BudgetState, Prices, Quotas, StorageMeter, UsageRecord
 from tenants.models.tenants import MAX_NAME_LENGTH, MAX_RETENTION_DAYS, RETENTION_DAYS, Tenant
 
@@ -15,6 +25,7 @@ __all__ = [
     "BudgetPeriod",
     "BudgetState",
     "InstallationKey",
+    "Invitation",
     "KeyState",
     "Member",
     "OwnKey",
@@ -22,6 +33,9 @@ __all__ = [
     "Prices",
     "Quotas",
     "SignInAttempt",
+    "SignInRules",
+    "SsoIdentity",
+    "SsoProvider",
     "StorageMeter",
     "Tenant",
     "UsageRecord",

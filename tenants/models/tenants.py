@@ -39,7 +39,7 @@ class Tenant(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         """A row that was read before a rewrap must not write the old wrapping back."""
         if not self._state.adding and options.get("update_fields") is None:
             options["update_fields"] = {field.name for field in self._meta.fields} - _GUARDED

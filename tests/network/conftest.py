@@ -5,6 +5,7 @@ from itertools import count
 import pytest
 from django.test import Client
 
+from network import refresh
 from sandboxes import lifecycle, node_calls
 from sandboxes.models import Node, Session, State
 from space_runtime.egress import Policy
@@ -57,7 +58,12 @@ class Row:
         self.path = f"/sessions/{self.session.pk}"
 
     def call(self, op, **args):
-        return node_calls.answer_for(self.node.pk, f"gateway.{op}", {"session": str(self.session.pk), **args})
+        try:
+            return node_calls.answer_for(
+                self.node.pk, f"gateway.{op}", {"session": str(self.session.pk), **args}
+            )
+        finally:
+            refresh._leased_until.clear()  # This node keeps nothing, so no change has to wait for it.
 
     @property
     def policy(self):

@@ -1,23 +1,13 @@
-"""Every page route, found from the URL tables so that a new one can't be forgotten."""
+"""Ways round the door of a page. tests/access has the doors themselves."""
 
 import re
 
 import pytest
 
-from dashboard.pages import urls as dashboard_urls
-from sandboxes.pages import urls as sandbox_urls
 from snapshots.pages import urls as snapshot_urls
-from tenants.pages import urls as tenant_urls
 
 HTMX = {"HX-Request": "true"}
-PUBLIC = {"sign_in", "sign_out", "set_password", "check_link"}
-ROUTES = [
-    f"/app/{route.pattern}"
-    for table in (tenant_urls, sandbox_urls, snapshot_urls, dashboard_urls)
-    for route in table.urlpatterns
-    if route.name not in PUBLIC
-]
-WITH_IDS = [route for route in ROUTES if "<" in route]
+ROUTES = [f"/app/{route.pattern}" for route in snapshot_urls.urlpatterns]
 
 
 @pytest.fixture(scope="module")
@@ -27,13 +17,13 @@ def snapshot(api, session):
 
 @pytest.fixture(scope="module")
 def address(api, session, snapshot):
-    key = api.post("/api-keys", json={"name": "private-name"}).json()["id"]
+    api.post("/api-keys", json={"name": "private-name"})
     later = api.post(f"/sessions/{session}/snapshots", json={}).json()["id"]
     search = {"command": "false private-name", "good": snapshot, "bad": later, "with_env": True}
     bisection = api.post(f"/sessions/{session}/bisections", json=search).json()["id"]
 
     def fill(route, session=session):
-        ids = {"id": key if "/keys/" in route else session, "snapshot_id": snapshot, "event_id": "1"}
+        ids = {"id": session, "snapshot_id": snapshot, "event_id": "1"}
         ids["bisection_id"] = bisection
         return re.sub(r"<\w+:(\w+)>", lambda match: ids[match[1]], route) + "?path=/home/user&name=main"
 
@@ -48,33 +38,6 @@ def other_api(portal):
 @pytest.fixture(scope="module")
 def stranger(new_visitor, other_api):
     return new_visitor(other_api)
-
-
-@pytest.fixture(scope="module")
-def signed_out(new_visitor):
-    return new_visitor()
-
-
-@pytest.mark.parametrize("route", ROUTES)
-def test_a_visitor_who_is_signed_out_is_sent_to_sign_in(signed_out, address, route):
-    for method in ("GET", "POST"):
-        reply = signed_out.request(method, address(route))
-        assert (reply.status_code, reply.headers["Location"].partition("?")[0]) == (302, "/app/sign-in")
-        assert signed_out.request(method, address(route), headers=HTMX).status_code == 401
-
-
-@pytest.mark.parametrize("route", WITH_IDS)
-def test_a_stranger_finds_nothing_where_the_owner_does(owner, stranger, address, route):
-    seen = owner.get(address(route), headers=HTMX)
-    assert seen.status_code in (200, 405), seen.text
-    methods = ["GET", "POST"] if seen.status_code == 200 else ["POST"]
-    replies = [stranger.request(method, address(route), headers=HTMX) for method in methods]
-    assert "private-name" not in "".join(reply.text for reply in replies)
-    if route.endswith("/status"):
-        assert replies[0].headers["HX-Redirect"] == "/app/sessions"
-    else:
-        assert replies[0].status_code == 404
-    assert replies[-1].status_code in (404, 405)
 
 
 def test_a_stranger_cannot_reach_a_snapshot_through_a_session_of_their_own(

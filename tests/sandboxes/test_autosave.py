@@ -8,7 +8,7 @@ import pytest
 from sandboxes import autosave, guests, links, orders, reconciler
 from sandboxes.models import State
 from space_runtime.wire import WireError
-from tenants.actions.tenants import set_quota
+from tenants.actions.operating import set_quotas
 from tenants.errors import SpaceError
 from tests.snapshots.stored import ago
 
@@ -78,7 +78,7 @@ def test_a_failing_save_backs_off_and_is_shown_until_one_works(past, node):
 
 def test_over_its_quota_a_session_goes_on_saving_files(past, node):
     past.save(ago(minutes=1), memory_bytes=2**20)
-    set_quota(str(past.tenant.pk), 1)
+    set_quotas(past.tenant.pk, storage_mb=1)
     past.tenant.refresh_from_db()
     assert node.roll() is False and "room" in past.get()["rolling"]["problem"]
 

@@ -13,7 +13,7 @@ from sandboxes.models import State
 from snapshots.actions import pressure, retention
 from snapshots.actions.collection import live_roots
 from snapshots.actions.history import output_of
-from tenants.actions.tenants import set_quota
+from tenants.actions.operating import set_quotas
 from tests.snapshots.filling import fill_history
 from tests.snapshots.stored import Past, ago
 
@@ -101,7 +101,7 @@ def test_near_its_quota_a_tenant_is_warned_and_old_dense_memory_goes_first(past)
     named = past.save(ago(hours=100), name="good", memory_bytes=MIB)
     ages = (99, 98, 97, 96, 50, 4, 3, 2, 1)
     rolling = {age: past.save(ago(hours=age), memory_bytes=MIB) for age in ages}
-    set_quota(str(past.tenant.pk), 11)
+    set_quotas(past.tenant.pk, storage_mb=11)
     for _ in range(2):
         pressure.check_room()
         pressure.thin_due()

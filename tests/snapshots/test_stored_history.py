@@ -11,6 +11,7 @@ from sandboxes import vaults
 from sandboxes.models import Node, Session, State
 from snapshots.actions import file_history, restoring
 from snapshots.actions.bisecting import choosing, searches
+from snapshots.actions.history import commands_of
 from snapshots.models import Snapshot, Verdict
 from space_portal import store_check
 from space_portal.data_folder import DataFolder
@@ -117,7 +118,7 @@ def test_the_check_covers_all_that_is_listed_and_keeps_its_report_short(shelf, c
     session.save()
     fill_history(session, 30)
     output, output_pack = shelf.put(lambda writer: writer.put_bytes(b"output"))
-    session.command_records.filter(command="make step-1").update(output=output)
+    commands_of(session).filter(pk=commands_of(session).last().pk).update(output=output)
     frames, frames_pack = shelf.put(lambda writer: writer.put_bytes(b"frames"))
     session.recordings.create(terminal="main", started_at=now, ended_at=now, bytes=6, address=frames)
     one_off = shelf.add_session(one_off=True, wrapped_key=keys.wrap(session.tenant, keys.new_key()))

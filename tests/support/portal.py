@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 
 from tests.support import eventually, mocks, processes
+from tests.support.backstage import Backstage, printed_by_space
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SPACE = [sys.executable, "-m", "space_portal"]
@@ -39,10 +40,12 @@ class Portal:
         self.process = self.url = self.api_key = self.api = None
         self._log_path = self.folder / "portal.log"
         self._clients = []
+        self._backstage = None
 
     def launch(self):
         """Starts it without waiting. Later starts keep the port."""
         assert not self.running
+        self._leave_backstage()  # The settings and keys that it has read may have changed.
         command = [*SPACE, "up", "--data-dir", str(self.data_dir), "--port", str(self.port), *self.args]
         with self._log_path.open("ab") as log:
             self.process = subprocess.Popen(
@@ -134,21 +137,28 @@ class Portal:
             timeout=120,
         )
 
-    def _output(self, *words):
-        done = self.command(*words)
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
+    def backstage(self, function, *arguments, **options):
+        """Calls a module's function with Django set up on this data folder. Values travel as JSON."""
+        own = {"SPACE_DATA_DIR": str(self.data_dir), "DJANGO_SETTINGS_MODULE": "space_portal.settings"}
+        self._backstage = self._backstage or Backstage(child_environment(self.env | own))
+        return self._backstage.call(function, *arguments, **options)
+
+    def _leave_backstage(self):
+        if self._backstage:
+            self._backstage.close()
+        self._backstage = None
 
     def new_tenant(self, name="Another team"):
         """A client for a new tenant's owner, with `tenant_id` and `api_key` attributes."""
-        made = json.loads(self._output("tenant", "create", name))
+        made = json.loads(self.backstage(printed_by_space, "tenant", "create", name))
         client = self.client(made["api_key"])
         client.tenant_id, client.api_key = made["id"], made["api_key"]
         return client
 
     def password_link(self, tenant_id=None):
         """A fresh link for that tenant's owner, or the first tenant's."""
-        return self._output("password-link", *(["--tenant", tenant_id] if tenant_id else []))
+        whose = ["--tenant", tenant_id] if tenant_id else []
+        return self.backstage(printed_by_space, "password-link", *whose)
 
     def leftovers(self):
         return processes.mentioning(self.data_dir)
@@ -162,6 +172,7 @@ class Portal:
                 self._delete_sessions()
                 self.stop()
         finally:
+            self._leave_backstage()
             if self.running:
                 self.kill()
             for pid in self.leftovers():

@@ -8,11 +8,12 @@ from django.db.models import F
 from django.test import RequestFactory
 
 from tenants.access import member_for_cookie, member_for_websocket
+from tenants.actions import passwords
 from tenants.actions import sign_in as actions
 from tenants.actions.api_keys import create_api_key
-from tenants.actions.passwords import issue_password_link, set_password
 from tenants.actions.tenants import add_member
 from tenants.errors import Invalid, NotFound, RateLimited
+from tenants.identity import attempts
 from tenants.models import PasswordLink, SignInAttempt
 from tenants.rights import Role
 from tenants.tasks import forget_expired
@@ -21,9 +22,13 @@ EMAIL, PASSWORD = "owner@example.com", "correct horse battery"
 
 
 def token_for(member):
-    address, token = issue_password_link(member.user, "http://portal").split("#")
+    address, token = passwords.issue_password_link(member.user, "http://portal").split("#")
     assert token not in address
     return token
+
+
+def set_password(*fields):
+    return passwords.set_password(RequestFactory().post("/"), *fields)
 
 
 @pytest.fixture
@@ -94,23 +99,23 @@ def test_a_new_password_signs_other_browsers_out(account):
 
 
 def test_guessing_is_limited_without_locking_out_other_addresses(account):
-    fail(actions.MAX_PER_EMAIL_AND_ADDRESS)
+    fail(attempts.PASSWORDS.per_pair)
     with pytest.raises(RateLimited) as limited:
         sign_in(x_forwarded_for="192.0.2.9")
     assert 0 < int(limited.value.headers["Retry-After"]) <= 900
     sign_in(address="192.0.2.2")
-    SignInAttempt.objects.update(at=F("at") - actions.ATTEMPT_WINDOW)
+    SignInAttempt.objects.update(at=F("at") - attempts.ATTEMPT_WINDOW)
     forget_expired()
     assert not SignInAttempt.objects.exists()
     sign_in()
 
 
 def test_guessing_is_limited_across_emails_and_across_addresses(account):
-    for number in range(actions.MAX_PER_ADDRESS):
+    for number in range(attempts.PASSWORDS.per_address):
         fail(1, email=f"{number}@example.com", address=f"2001:db8::{number}")
     with pytest.raises(RateLimited):
         sign_in(address="2001:db8::ffff")
-    for number in range(actions.MAX_PER_EMAIL):
+    for number in range(attempts.PASSWORDS.per_subject):
         fail(1, address=f"198.51.100.{number}")
     with pytest.raises(RateLimited):
         sign_in()
@@ -118,7 +123,7 @@ def test_guessing_is_limited_across_emails_and_across_addresses(account):
 
 def test_behind_a_proxy_the_address_is_the_one_that_the_proxy_added(account, settings):
     settings.SPACE_BEHIND_PROXY = True
-    fail(actions.MAX_PER_EMAIL_AND_ADDRESS, address="127.0.0.1", x_forwarded_for="192.0.2.1")
+    fail(attempts.PASSWORDS.per_pair, address="127.0.0.1", x_forwarded_for="192.0.2.1")
     with pytest.raises(RateLimited):
         sign_in(address="127.0.0.1", x_forwarded_for="192.0.2.7, 192.0.2.1")
     sign_in(address="127.0.0.1", x_forwarded_for="192.0.2.2")
@@ -127,10 +132,10 @@ def test_behind_a_proxy_the_address_is_the_one_that_the_proxy_added(account, set
 def test_a_user_switches_only_among_their_own_tenants(account, stranger):
     request = sign_in()
     with pytest.raises(NotFound):
-        actions.switch_tenant(request, account, stranger.tenant_id)
+        actions.switch_tenant(request, account.user, stranger.tenant_id)
     guest = add_member(stranger.tenant, account.user, Role.VIEWER)
     assert member_for_cookie(request) == account
-    actions.switch_tenant(request, account, stranger.tenant_id)
+    actions.switch_tenant(request, account.user, stranger.tenant_id)
     assert member_for_cookie(request) == guest
 
 

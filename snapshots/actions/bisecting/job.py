@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
@@ -11,9 +12,11 @@ from django.utils import timezone
 from sandboxes import lifecycle, links
 from sandboxes.actions.sessions import delete_session
 from sandboxes.models import Session
+from sandboxes.replies import ANSWER_SECONDS
 from snapshots.actions.bisecting import choosing, trials
 from snapshots.actions.bisecting.searches import finish
 from snapshots.models import Bisection, BisectionState, BisectionStep
+from tenants import keys
 from tenants.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -52,6 +55,11 @@ def _advance_safely(pk: UUID) -> None:
     deadline = time.monotonic() + _SLICE_SECONDS
     while time.monotonic() < deadline and not lifecycle.shutting_down.is_set():
         if (bisection := running.select_related("session__tenant", "session__node").first()) is None:
+            return
+        if not keys.usable(bisection.session.tenant):
+            # Its test stands still meanwhile, which must not count as a timeout.
+            later = timezone.now() + timedelta(seconds=bisection.timeout + ANSWER_SECONDS)
+            bisection.steps.filter(ended_at=None).exclude(overdue_at=None).update(overdue_at=later)
             return
         try:
             if not _advance(bisection):

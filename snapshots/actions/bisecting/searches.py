@@ -10,6 +10,7 @@ from sandboxes import admission, lifecycle
 from sandboxes.actions.sessions import delete_session
 from sandboxes.limits import COMMAND_SECONDS
 from sandboxes.models import Session
+from snapshots import command_text
 from snapshots.models import Bisection, BisectionState, CommandRecord, Snapshot
 from tenants import audit
 from tenants.errors import Conflict, Invalid, RateLimited
@@ -58,7 +59,7 @@ def start_bisection(
             session.bisections.filter(pk__in=list(ended.values_list("pk", flat=True)[MAX_KEPT:])).delete()
             audit.record(session.tenant, "bisection.started", session, good=good.pk, bad=bad.pk)
             return session.bisections.create(
-                command=command,
+                sealed_command=command_text.sealed(session.tenant, command),
                 cwd=cwd,
                 timeout=timeout,
                 with_env=with_env,

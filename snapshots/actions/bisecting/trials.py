@@ -137,7 +137,7 @@ def _start_command(bisection: Bisection, fork: Session) -> None:
     args = {
         "id": _command_id(fork),
         # One stream keeps the order in which it was written.
-        "command": f"exec 2>&1; {bisection.command}",
+        "command": f"exec 2>&1; {bisection.command_to_run()}",
         "timeout": bisection.timeout,
         "background": True,
         "max_background": _ANY_NUMBER,

@@ -78,11 +78,11 @@ class Signing:
         ]
         scope = [stamp[:8], self._region, self._service, "aws4_request"]
         text = "\n".join([_ALGORITHM, stamp, "/".join(scope), sha256(b"\n".join(canonical)).hexdigest()])
-        key = f"AWS4{values['secret']}".encode()
-        for part in [*scope, text]:
-            key = hmac.digest(key, part.encode(), "sha256")
+        mac = f"AWS4{values['secret']}".encode()
+        for step in [*scope, text]:
+            mac = hmac.digest(mac, step.encode(), "sha256")
         credential = "/".join([values["access_key_id"], *scope])
-        value = f"{_ALGORITHM} Credential={credential}, SignedHeaders={names.decode()}, Signature={key.hex()}"
+        value = f"{_ALGORITHM} Credential={credential}, SignedHeaders={names.decode()}, Signature={mac.hex()}"
         request.put(b"Authorization", value.encode())
 
     def _path(self) -> str:

@@ -1,3 +1,4 @@
+import { fetchJson } from "../fetching.js";
 import { readFragment, writeFragment } from "../fragment.js";
 import { recall, remember } from "../memory.js";
 import { TerminalView } from "./view.js";
@@ -53,7 +54,7 @@ export class TerminalTabs {
 
   async #fetchNames() {
     try {
-      return (await (await fetch(this.#root.dataset.list)).json()).names;
+      return (await fetchJson(this.#root.dataset.list)).names;
     } catch {
       return null;
     }

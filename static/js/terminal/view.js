@@ -1,3 +1,4 @@
+import { tenant } from "../tenant.js";
 import { announce } from "../requests.js";
 import { Connection } from "./connection.js";
 import { Painter } from "./painter.js";
@@ -94,7 +95,7 @@ export class TerminalView {
   }
 
   #address(session, name) {
-    const query = new URLSearchParams({ name, ack: true, wake: this.#wake, ...this.#room });
+    const query = new URLSearchParams({ name, acting_tenant: tenant, ack: true, wake: this.#wake, ...this.#room });
     this.#wake = false;
     return `${location.origin.replace("http", "ws")}/ws/sessions/${session}/terminal?${query}`;
   }

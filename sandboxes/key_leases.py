@@ -1,0 +1,132 @@
+"""What becomes of a tenant's sessions when its key goes and when it comes back (docs/encryption.md)."""
+
+import logging
+import threading
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from uuid import UUID
+
+from django.db.models import Q
+
+from sandboxes import events, lifecycle, links, orders, signals, vaults
+from sandboxes.models import EventKind, PauseReason, Session, State
+from sandboxes.threads import tidily
+from space_runtime.wire import Message, WireError
+from tenants import keys
+from tenants.errors import SpaceError
+from tenants.models import Tenant
+
+log = logging.getLogger(__name__)
+
+_TELL_SECONDS = 5
+_LEASES_A_CALL = 200
+
+_workers = ThreadPoolExecutor(4, thread_name_prefix="key-leases")
+_tending = threading.Lock()
+_withdrawn: set[UUID] = set()
+# Their nodes must hear of it if they no longer need a lease.
+_leased: set[UUID] = set()
+_resuming: set[UUID] = set()
+
+
+def tend() -> None:
+    if _tending.acquire(blocking=False):
+        try:
+            _tend()
+        finally:
+            _tending.release()
+
+
+def _tend() -> None:
+    leased = Tenant.objects.filter(Q(has_own_key=True) | Q(key_revoked_at__isnull=False), deleted_at=None)
+    tenants = [tenant for tenant in leased if keys.is_known(tenant)]
+    _tell_nodes(tenants)
+    withdrawn = {tenant.pk for tenant in tenants if not keys.usable(tenant)}
+    for tenant_id in withdrawn:
+        vaults.forget(tenant_id)
+    for tenant_id in withdrawn - _withdrawn:
+        # Gateways forget the secrets that they hold.
+        changed = partial(signals.policy_changed.send, Session, tenant_id=tenant_id, session_ids=None)
+        _workers.submit(tidily, changed)
+    _withdrawn.intersection_update(withdrawn)
+    _withdrawn.update(withdrawn)
+    _resume_due()
+
+
+def _tell_nodes(tenants: list[Tenant]) -> None:
+    concerned = Session.objects.filter(Q(tenant__in=tenants) | Q(pk__in=_leased), tenant__deleted_at=None)
+    awake = list(concerned.exclude(state=State.PAUSED, held=False).select_related("tenant"))
+    _leased.intersection_update(session.pk for session in awake)
+    by_node: defaultdict[UUID, list[Session]] = defaultdict(list)
+    for session in awake:
+        if links.find(session.node_id):
+            by_node[session.node_id].append(session)
+    for node_id, sessions in by_node.items():
+        with suppress(WireError):
+            for start in range(0, len(sessions), _LEASES_A_CALL):
+                told = {each.pk: _renewal(each) for each in sessions[start : start + _LEASES_A_CALL]}
+                _leased.update(pk for pk, vault in told.items() if vault["lease"])
+                table = {str(pk): vault for pk, vault in told.items()}
+                links.order(node_id, "node.leases", seconds=_TELL_SECONDS, vaults=table)
+                _leased.difference_update(pk for pk, vault in told.items() if not vault["lease"])
+
+
+def _renewal(session: Session) -> Message:
+    with keys.saving(), suppress(keys.KeyUnavailable):
+        return vaults.for_node(session)
+    return {"name": None, "key": None, "lease": vaults.lease_terms(session.tenant)}
+
+
+def stop(session: Session) -> None:
+    """With its turn, while its tenant's key is out of use. After the lease, its node does the rest."""
+    status = orders.status(session)
+    ours = status is not None and status["epoch"] == session.epoch
+    if session.state == State.PAUSED:
+        if session.held:
+            why = (
+                "The tenant's key went out of use, and its processes could not be saved. Its files are saved."
+            )
+            lifecycle.let_go(session, why)
+        elif status:
+            orders.release(session.node_id, session.pk, status["epoch"])
+    elif ours:
+        with keys.saving():
+            if not keys.usable(session.tenant):
+                return
+            asked = session.state == State.PAUSING and session.pause_reason == PauseReason.REQUESTED
+            lifecycle.pause(session, PauseReason.REQUESTED if asked else PauseReason.KEY)
+        stop(session)
+    elif session.state == State.STARTING:
+        if not lifecycle.take_receipt(session):
+            lifecycle.change(session, state=State.PAUSED, pause_reason=PauseReason.KEY, held=False)
+    else:
+        lifecycle.give_up(session)
+
+
+def _resume_due() -> None:
+    waiting = Session.objects.filter(
+        node__in=links.linked_nodes(), state=State.PAUSED, pause_reason=PauseReason.KEY
+    )
+    for session in waiting.exclude(tenant__in=_withdrawn).select_related("tenant"):
+        if session.pk not in _resuming and keys.is_known(session.tenant) and keys.usable(session.tenant):
+            _resuming.add(session.pk)
+            _workers.submit(tidily, partial(_resume, session))
+
+
+def _resume(session: Session) -> None:
+    try:
+        with lifecycle.exclusively(session):
+            if (session.state, session.pause_reason) != (State.PAUSED, PauseReason.KEY):
+                return
+            try:
+                lifecycle.resume(session)
+            except SpaceError as error:
+                if not isinstance(error, keys.KeyUnavailable) and not lifecycle.shutting_down.is_set():
+                    lifecycle.change(session, pause_reason=PauseReason.START_FAILED)
+                    events.record(session, EventKind.FAILED, f"It could not be resumed. {error.message}")
+    except SpaceError as error:
+        log.warning("Session %s did not come back with its key: %s", session.pk, error.message)
+    finally:
+        _resuming.discard(session.pk)

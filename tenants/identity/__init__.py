@@ -1,0 +1,1 @@
+"""The means of proving who someone is. The actions put them together."""
