@@ -89,6 +89,7 @@ class RuleView(APIView):
     )
     def patch(self, request: ApiRequest, id: UUID) -> Response:
         rule = access_rule(request.member, id)
+        rules.require_narrowing(request.member, rule)
         note = validated(shapes.RuleChangesSerializer, request.data).get("note", rule.note)
         rules.change_note(request.member, rule, note)
         return Response(shapes.RuleSerializer(rule).data)

@@ -7,6 +7,7 @@ from rest_framework.views import APIView
 
 from sandboxes.actions import bulk
 from tenants.api.authentication import ApiRequest
+from tenants.rights import Right
 from tenants.api.serializers import StrictSerializer, validated
 
 
@@ -42,5 +43,6 @@ class BulkView(APIView):
         responses=BulkOutcomesSerializer,
     )
     def post(self, request: ApiRequest) -> Response:
+        request.member.require(Right.WORK)
         outcomes = bulk.act_on_many(request.member, **validated(BulkSerializer, request.data))
         return Response(BulkOutcomesSerializer({"results": outcomes}).data)

@@ -44,6 +44,7 @@ class SessionsView(APIView):
         summary="Create a session", request=NewSessionSerializer, responses={201: SessionSerializer}
     )
     def post(self, request: ApiRequest) -> Response:
+        request.member.require(Right.WORK)
         session = sessions.create_session(request.member, **validated(NewSessionSerializer, request.data))
         return Response(SessionSerializer(session).data, status=201)
 

@@ -48,6 +48,7 @@ class TenantView(APIView):
         summary="Change the tenant's settings", request=TenantChangesSerializer, responses=TenantSerializer
     )
     def patch(self, request: ApiRequest) -> Response:
+        request.member.require(Right.MANAGE)
         update_tenant(request.member, **validated(TenantChangesSerializer, request.data))
         return Response(TenantSerializer(request.member.tenant).data)
 

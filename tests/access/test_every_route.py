@@ -1,4 +1,4 @@
-"""Every URL, REST route and websocket, as each kind of caller. A new route needs a line in expectations.txt."""
+"""Every URL, REST route and websocket, as each kind of caller. A new one must go into expectations.txt."""
 
 import re
 from pathlib import Path
@@ -16,6 +16,8 @@ from tests.support.people import HTMX, Person
 
 ROLES = ("viewer", "member", "admin", "owner")
 REST_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+# Where a page that is open sends its reader once its object has gone.
+_LISTS = ("/app/sessions", "/app/credentials")
 
 
 def expectations():
@@ -54,7 +56,8 @@ class Walk:
         """`admitted` is any answer that only an admitted caller gets, such as a 400 for the empty form."""
         world, person = self.world, self.people.get(who)
         if "/sso" in route or "/provider" in route:
-            world.connect_provider()
+            world.connect_provider(world.api)
+            world.connect_provider(self.people["stranger"].api)
         query = {"path": "image" if "image" in route else "file"} if "/<" in route else {}
         if re.search("/terminals|/recordings", route):
             query = {"name": world.get("terminal")}
@@ -78,7 +81,7 @@ class Walk:
             world.mend(route)
         if who in (None, "stranger") or (who == "operator" and "/operator" not in route):
             assert MARK not in reply.text, (who, method, route)
-        return _meaning(reply, route)
+        return _meaning(reply)
 
     def _guest_headers(self):
         """A good CSRF token and no sign-in."""
@@ -104,10 +107,10 @@ class Walk:
         return "shut" if '"error"' in first else "admitted"
 
 
-def _meaning(reply, route):
+def _meaning(reply):
     if reply.status_code == 302 and reply.headers["Location"].startswith("/app/sign-in?next="):
         return "unknown"
-    if route.endswith("/status") and "HX-Redirect" in reply.headers:
+    if reply.request.method == "GET" and reply.headers.get("HX-Redirect") in _LISTS:
         return "hidden"
     meanings = {401: "unknown", 403: "forbidden", 404: "hidden", 405: "no such method"}
     return meanings.get(reply.status_code, "admitted" if reply.status_code < 500 else reply.text[:200])
@@ -116,6 +119,8 @@ def _meaning(reply, route):
 def expected(who, least, route, *, by_cookie):
     if least == "anyone":
         return "admitted"
+    if least == "token":
+        return "forbidden"
     if who is None:
         return "unknown"
     if least == "operator":
@@ -146,7 +151,7 @@ def test_each_caller_gets_what_is_expected(walk, route):
         ways = (False, True) if least == "browser" or method == "WEBSOCKET" else (not in_api,)
         for by_cookie in ways:
             for who in (None, "stranger", "operator", *ROLES):
-                wanted = expected(who, least, route, by_cookie=by_cookie) if least != "node" else "shut"
+                wanted = expected(who, least, route, by_cookie=by_cookie)
                 if method == "WEBSOCKET" and wanted != "admitted":
                     wanted = "shut"
                 if (got := walk.outcome(who, method, route, by_cookie=by_cookie)) != wanted:

@@ -11,11 +11,22 @@ MARK = "private-name"
 
 # For `<id>`, by the word before it. The others go by their own names.
 _KINDS = {
-    "sessions": "session", "snapshots": "snapshot_id", "bisections": "bisection_id", "rules": "rule",
-    "members": "member", "people": "member", "invitations": "invitation", "credentials": "credential",
-    "api-keys": "key", "keys": "key", "access-requests": "request", "requests": "request",
+    "sessions": "session",
+    "snapshots": "snapshot_id",
+    "bisections": "bisection_id",
+    "rules": "rule",
+    "members": "member",
+    "people": "member",
+    "invitations": "invitation",
+    "credentials": "credential",
+    "api-keys": "key",
+    "keys": "key",
+    "access-requests": "request",
+    "requests": "request",
     **dict.fromkeys(("tenants", "sso", "switch"), "tenant"),
-    "terminals": "terminal", "switches": "switch", "static": "asset",
+    "terminals": "terminal",
+    "switches": "switch",
+    "static": "asset",
 }
 _CONSTANTS = {"port": 8000, "provider": "installation", "switch": "admins_only", "asset": "favicon.svg"}
 
@@ -130,7 +141,7 @@ class World:
     def _key(self):
         return self._new("/api-keys", name=MARK)
 
-    def connect_provider(self):
-        client = self.provider.add_client(f"{self.portal.url}/app/sso/{self.tenant}/callback")
+    def connect_provider(self, api):
+        client = self.provider.add_client(f"{self.portal.url}/app/sso/{api.tenant_id}/callback")
         settings = {"issuer": self.provider.issuer, "client_id": client.id, "client_secret": client.secret}
-        ok(self.api.put("/sign-in-rules/sso", json=settings))
+        ok(api.put("/sign-in-rules/sso", json=settings))

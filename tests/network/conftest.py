@@ -3,47 +3,17 @@ import time
 from itertools import count
 
 import pytest
-from django.test import Client
 
 from network import refresh
 from sandboxes import lifecycle, node_calls
 from sandboxes.models import Node, Session, State
 from space_runtime.egress import Policy
-from tenants.actions.api_keys import create_api_key
 from tenants.actions.tenants import add_member, create_tenant
 from tenants.models import User
 from tenants.rights import Role
+from tests.support.rest import Api
 
 _ids = count()
-
-
-class Api:
-    """The REST API in this process, with a key of that member's."""
-
-    def __init__(self, member, **key):
-        self.member = member
-        self._client = Client(headers={"Authorization": f"Bearer {create_api_key(member, 'Test', **key)[1]}"})
-
-    def send(self, method, path, body=None, *, expect):
-        data = {} if body is None else {"data": body, "content_type": "application/json"}
-        reply = getattr(self._client, method)(f"/api/v1{path}", **data)
-        assert reply.status_code == expect, reply.content
-        return reply.json() if reply.content else None
-
-    def get(self, path, expect=200):
-        return self.send("get", path, expect=expect)
-
-    def list(self, path):
-        return self.get(path)["results"]
-
-    def post(self, path, expect=201, **body):
-        return self.send("post", path, body, expect=expect)
-
-    def patch(self, path, expect=200, **body):
-        return self.send("patch", path, body, expect=expect)
-
-    def delete(self, path, expect=204):
-        return self.send("delete", path, expect=expect)
 
 
 class Row:

@@ -26,11 +26,9 @@ class Person:
 
 
 def _join(tenant_id, role, email, operator):
-    from django.contrib.auth.hashers import make_password
-
     from tenants.models import Member, User
 
-    user = User.objects.create(email=email, is_operator=operator, password=make_password(None))
+    user = User.objects.create(email=email, is_operator=operator, password="that nobody knows")
     return str(Member.objects.create(tenant_id=tenant_id, user=user, role=role).pk)
 
 

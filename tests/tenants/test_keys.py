@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from tenants import keys
+from tenants.encryption import root
 from tenants.encryption.sealing import seal
 from tenants.models import Tenant
 
@@ -55,3 +56,27 @@ def test_keys_wrapped_in_the_first_format_still_open(settings, tmp_path):
     tenant.wrapped_credentials_key = seal(b"\x11" * 32, b"c" * 32, "credentials", tenant.pk)
     assert keys.data_key(tenant) == b"d" * 32
     assert keys.unwrap(tenant, bytes.fromhex(session)) == b"s" * 32
+
+
+@pytest.mark.parametrize("failing", [1, 2])
+def test_a_rotation_of_the_root_key_survives_being_cut_short(owner, settings, tmp_path, failing):
+    (path := tmp_path / "root-key").write_text((settings.SPACE_SECRETS_DIR / "root-key").read_text())
+    settings.SPACE_SECRETS_DIR = tmp_path
+    data_key, sealed, writes = keys.data_key(owner.tenant), keys.seal_secret("test", b"value"), []
+
+    def write(text):
+        writes.append(text)
+        if failing == len(writes) == 2:
+            raise InterruptedError
+        path.write_text(text)
+        if failing == len(writes):
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        root.rotate(write)
+    for _ in ("as it was left", "after another try"):
+        assert (
+            keys.data_key(Tenant.objects.get()) == data_key and keys.open_secret("test", sealed) == b"value"
+        )
+        root.rotate(path.write_text)
+    assert len(path.read_text().split()) == 1

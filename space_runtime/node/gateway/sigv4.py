@@ -82,8 +82,8 @@ class Signing:
         for step in [*scope, text]:
             mac = hmac.digest(mac, step.encode(), "sha256")
         credential = "/".join([values["access_key_id"], *scope])
-        value = f"{_ALGORITHM} Credential={credential}, SignedHeaders={names.decode()}, Signature={mac.hex()}"
-        request.put(b"Authorization", value.encode())
+        proof = f"{_ALGORITHM} Credential={credential}, SignedHeaders={names.decode()}, Signature={mac.hex()}"
+        request.put(b"Authorization", proof.encode())
 
     def _path(self) -> str:
         path = self._request.path

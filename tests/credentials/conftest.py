@@ -1,0 +1,1 @@
+from tests.network.conftest import owner, row, stranger, teammate  # noqa: F401
