@@ -2,7 +2,6 @@
 
 from django.urls import include, path
 from django.views.generic import RedirectView
-from drf_spectacular.views import SpectacularJSONAPIView
 
 from space_portal import views
 
@@ -13,7 +12,7 @@ urlpatterns = [
     path("app", RedirectView.as_view(url="/app/")),
     path("healthz", views.health),
     path("static/<path:name>", views.static_file),
-    path("api/v1/openapi.json", SpectacularJSONAPIView.as_view(), name="openapi"),
+    path("api/v1/openapi.json", views.ApiDocument.as_view(), name="openapi"),
     path("api/v1/docs", views.ApiDocs.as_view(url_name="openapi"), name="api-docs"),
     *(path("api/v1/", include(f"{app}.api.urls")) for app in _APPS),
     *(path("app/", include(f"{app}.pages.urls")) for app in _APPS),

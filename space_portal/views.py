@@ -3,7 +3,7 @@
 import gzip
 import hashlib
 import mimetypes
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,11 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.cache import get_conditional_response
 from django.views.decorators.http import require_safe
-from drf_spectacular.views import SpectacularSwaggerSplitView
+from drf_spectacular.generators import SchemaGenerator
+from drf_spectacular.utils import extend_schema
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from tenants.errors import NotFound
 
@@ -62,6 +66,19 @@ def static_file(request: HttpRequest, name: str) -> HttpResponse:
     if compress:
         response["Content-Encoding"] = "gzip"
     return get_conditional_response(request, etag=asset.etag, response=response) or response
+
+
+@cache
+def _api_document() -> Any:
+    return SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
+
+
+class ApiDocument(SpectacularJSONAPIView):
+    """Made once: it takes a second, and anyone may ask for it."""
+
+    @extend_schema(exclude=True)
+    def get(self, request: Request) -> Response:
+        return Response(_api_document())
 
 
 class ApiDocs(SpectacularSwaggerSplitView):

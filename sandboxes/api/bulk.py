@@ -7,8 +7,8 @@ from rest_framework.views import APIView
 
 from sandboxes.actions import bulk
 from tenants.api.authentication import ApiRequest
-from tenants.rights import Right
 from tenants.api.serializers import StrictSerializer, validated
+from tenants.rights import Right
 
 
 class BulkSerializer(StrictSerializer):

@@ -1,6 +1,7 @@
 """Every URL, REST route and websocket, as each kind of caller. A new one must go into expectations.txt."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ REST_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 _LISTS = ("/app/sessions", "/app/credentials")
 
 
+@cache
 def expectations():
     found, prefix = {}, ""
     for line in Path(__file__).with_name("expectations.txt").read_text().splitlines():
@@ -77,7 +79,8 @@ class Walk:
         if method != "GET" and reply.status_code < 400 and person:
             if "sign-out" in route or "current" in route:
                 person.sign_in()
-            person.api.post("/encryption-key/restore")
+            if "/encryption" in route:
+                person.api.post("/encryption-key/restore")
             world.mend(route)
         if who in (None, "stranger") or (who == "operator" and "/operator" not in route):
             assert MARK not in reply.text, (who, method, route)

@@ -29,6 +29,11 @@ _KINDS = {
     "static": "asset",
 }
 _CONSTANTS = {"port": 8000, "provider": "installation", "switch": "admins_only", "asset": "favicon.svg"}
+_UNDOING = {
+    "/network": ("PATCH", {"admins_only": False}),
+    "/budget": ("DELETE", None),
+    "/tenant/session-defaults": ("PUT", {}),
+}
 
 
 class World:
@@ -52,8 +57,11 @@ class World:
 
     def mend(self, route):
         """After a call that may have used up or undone something."""
-        self.api.post("/encryption-key/restore")
-        ok(self.api.patch("/network", json={"admins_only": False}))
+        if "/encryption" in route:
+            ok(self.api.post("/encryption-key/restore"))
+        for path, (method, body) in _UNDOING.items():
+            if path in route:
+                assert self.api.request(method, path, json=body).is_success
         if "session" in self._made and self.box.gone:
             self._made = {**_CONSTANTS, "tenant": self.tenant}
         for word, name in re.findall(r"([\w-]+)/<(\w+)>", route):

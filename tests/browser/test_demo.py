@@ -80,12 +80,31 @@ def pages(demo, bisection):
     """Each address, with something that it shows once it has loaded."""
     own, good, culprit = f"/app/sessions/{demo.session}", bisection["good"], bisection["culprit"]
     fork = every(demo.api, "/sessions")[0]["id"]
+    fields = {"name": "billing", "secret": "s3cret", "hosts": ["api.mock.test"], "env": "TOKEN"}
+    credential = demo.api.post("/credentials", json=fields).json()["id"]
+    demo.api.post(f"/sessions/{demo.session}/grants", json={"credential": "billing"})
     return {
         "/app/": "Connected",
         "/app/start": "from a program",
         "/app/sessions?label=demo": task.FORK_NAME,
         "/app/keys": "local.json",
         "/app/settings": "Storage",
+        "/app/people": "No open invitations",
+        "/app/usage": "Running sessions",
+        "/app/sign-in-rules": "No identity provider",
+        "/app/encryption": "Vault Transit",
+        "/app/audit": "signed in",
+        "/app/account": "Two-step",
+        "/app/account/two-step": "authenticator app",
+        "/app/operator": "My team",
+        "/app/network": "Package registries",
+        "/app/credentials": "billing",
+        "/app/credentials/new": "OpenAI",
+        "/app/credentials/new?preset=google": "redirect URI",
+        f"/app/credentials/{credential}": "TOKEN=",
+        f"{own}/network": "No traffic yet",
+        f"{own}/network/access": "billing",
+        f"{own}/ports": "Previews are private",
         f"/app/sessions/{fork}": "tally",
         f"{own}/files?path=tally/data/expenses.csv": "Editor licence",
         f"{own}/files?path=tally/README.md": "Sums up",

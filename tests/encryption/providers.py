@@ -87,15 +87,10 @@ class KmsKey:
         self.choice |= {"access_key_id": "TEST", "secret_access_key": f"secret-{secrets.token_hex(8)}"}
 
     def revoke(self):
-        self._allow("Deny")
+        self.client.disable_key(KeyId=self.arn)
 
     def restore(self):
-        self._allow("Allow")
-
-    def _allow(self, effect):
-        statement = f'{{"Effect": "{effect}", "Principal": "*", "Action": "kms:*", "Resource": "*"}}'
-        policy = f'{{"Version": "2012-10-17", "Statement": [{statement}]}}'
-        self.client.put_key_policy(KeyId=self.arn, PolicyName="default", Policy=policy)
+        self.client.enable_key(KeyId=self.arn)
 
 
 class FileKey:
