@@ -20,3 +20,5 @@ BINDINGS_SECONDS = 300
 USES_FOLD = timedelta(minutes=5)
 # From pressing Connect until the provider sends the browser back.
 SIGN_IN_SECONDS = 15 * 60
+# Sessions of one tenant that may wait for OAuth providers at once.
+MAX_TOKEN_WAITERS = 32

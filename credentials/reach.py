@@ -1,5 +1,6 @@
 """Where a credential's secret can go."""
 
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from credentials.models import Credential
@@ -32,4 +33,5 @@ def may_be_tested_at(credential: Credential, url: str) -> bool:
     host, port = normal_host(parts.hostname or ""), parts.port or 443
     # Some clients read a backslash as the end of the host.
     plain = parts.scheme == "https" and "\\" not in url
-    return plain and any(rule.place.covers(host, port) for rule in credential.rules)
+    rules = (replace(rule, methods=()) for rule in credential.rules)
+    return plain and any(rule.allows_request(host, port, "GET", parts.path or "/") for rule in rules)

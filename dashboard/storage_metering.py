@@ -25,7 +25,7 @@ def read_all() -> None:
 
 def _shares(tenant_id: UUID) -> list[tuple[Account, float]]:
     """They add up to 1, unless there is no session, and so nothing left to pay for."""
-    sessions = Session.objects.filter(tenant_id=tenant_id, one_off=False, throwaway=False)
+    sessions = Session.objects.filter(tenant_id=tenant_id, throwaway=False)
     meters = Meter.objects.filter(session__tenant_id=tenant_id).values_list("pk", "key_id", "key_name")
     keys = {pk: (key_id, key_name) for pk, key_id, key_name in meters}
     accounts: dict[tuple[str, str], Account] = {}

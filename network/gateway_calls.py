@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from credentials import for_gateway
+from credentials.limits import MAX_TOKEN_WAITERS
 from network import policy, refresh
 from network.actions import log, requests
 from network.models import AccessRequest
@@ -15,8 +16,8 @@ from tenants.errors import Invalid, NotFound
 
 def register() -> None:
     node_calls.register("gateway.policy", _policy, threads=8, as_bytes=True)
-    # An OAuth provider may be slow to renew a token.
-    node_calls.register("gateway.secret", _secret, threads=32)
+    # An OAuth provider may be slow to renew a token, for which one tenant gets a part of these.
+    node_calls.register("gateway.secret", _secret, threads=4 * MAX_TOKEN_WAITERS)
     # However many sessions flood their logs, the database's other writers queue behind only one.
     node_calls.register("gateway.log", _log, threads=1)
     node_calls.register("gateway.ask", _ask, threads=2)

@@ -47,6 +47,8 @@ class NetworkRule(models.Model):
     by_admin = models.BooleanField()
     created_by = models.ForeignKey(Member, on_delete=models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
+    # Nobody sees a bisection's fork to remove its rule, so that ends with the one it was copied from.
+    lent_from = models.ForeignKey("self", on_delete=models.CASCADE, null=True, related_name="loans")
 
     class Meta:
         indexes = [models.Index(fields=["tenant", "session"])]

@@ -84,6 +84,8 @@ def stop(session: Session) -> None:
     status = orders.status(session)
     ours = status is not None and status["epoch"] == session.epoch
     if session.state == State.PAUSED:
+        if session.held and not keys.forfeits_unsaved_work(session.tenant):
+            return
         if session.held:
             why = (
                 "The tenant's key went out of use, and its processes could not be saved. Its files are saved."
@@ -95,6 +97,8 @@ def stop(session: Session) -> None:
         with keys.saving():
             if not keys.usable(session.tenant):
                 return
+            if session.state == State.RUNNING and keys.forfeits_unsaved_work(session.tenant):
+                _save_files(session)
             asked = session.state == State.PAUSING and session.pause_reason == PauseReason.REQUESTED
             lifecycle.pause(session, PauseReason.REQUESTED if asked else PauseReason.KEY)
         stop(session)
@@ -103,6 +107,12 @@ def stop(session: Session) -> None:
             lifecycle.change(session, state=State.PAUSED, pause_reason=PauseReason.KEY, held=False)
     else:
         lifecycle.give_up(session)
+
+
+def _save_files(session: Session) -> None:
+    """First and apart, since saving memory may outlast the lease."""
+    with suppress(WireError):
+        lifecycle.record_saved(session, orders.snapshot(session, memory=False), "rolling")
 
 
 def _resume_due() -> None:

@@ -107,7 +107,7 @@ def record_saved(session: Session, saved: Saved, trigger: str, name: str = "") -
 @transaction.atomic
 def record_journal(session: Session, journal: Message | None, stored_bytes: int) -> None:
     """The cursor moves with the rows, and the node tells only what came after it, so nothing counts twice."""
-    if stored_bytes and not session.one_off:
+    if stored_bytes:
         Tenant.objects.filter(pk=session.tenant_id).update(stored_bytes=F("stored_bytes") + stored_bytes)
     if journal is None or journal["cursor"] == session.journal_cursor:
         return
@@ -211,7 +211,7 @@ def _finish_pause(session: Session) -> None:
 
 def _record_pause(session: Session, reason: PauseReason, saved: Saved) -> None:
     message = str(reason.label)
-    if session.held and reason not in (PauseReason.SHUTDOWN, PauseReason.KEY):
+    if session.held and reason != PauseReason.SHUTDOWN:
         message += " Its files are saved. Its processes wait frozen, and are lost if the server stops."
     if saved.memory_error:
         message += f" {saved.memory_error}"

@@ -196,6 +196,8 @@ def _due(session: Session, status: Message | None) -> PauseReason | None:
     """Why a session that is in order must now be paused or, if it is one-off, destroyed."""
     idle_timeout, run_seconds = session.idle_timeout, session.limits["run_seconds"]
     if session.state == State.PAUSED and session.one_off and idle_timeout is not None:
+        if session.pause_reason in (PauseReason.KEY, PauseReason.BUDGET):
+            return None  # It was not idle, and can't be used.
         left_alone = timezone.now() - session.state_changed_at
         return PauseReason.IDLE if left_alone >= timedelta(seconds=idle_timeout) else None
     if session.state != State.RUNNING or status is None:

@@ -68,11 +68,11 @@ def lease_terms(tenant: Tenant) -> Message | None:
     """Counted from when the node hears them, so the two clocks need not agree."""
     if (left := keys.seconds_left(tenant)) is None:
         return None
-    lease, refusal = settings.SPACE_KEY_LEASE_SECONDS, keys.withdrawal(tenant)
+    lease = settings.SPACE_KEY_LEASE_SECONDS
     return {
         "save_in": max(left - _NODE_SAVES * lease, 0),
         "ends_in": max(left - _NODE_CLEARS * lease, 0),
-        "revoked": refusal is not None and refusal.code != "key_unreachable",
+        "revoked": keys.forfeits_unsaved_work(tenant),
     }
 
 

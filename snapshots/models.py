@@ -188,6 +188,7 @@ class Bisection(HasCommand):
     cwd = models.TextField(blank=True)
     timeout = models.FloatField()
     with_env = models.BooleanField(default=False)
+    credentials = models.JSONField(default=list)  # The names of those that its forks are lent.
     # Snapshots are named by id alone, since the record of a search outlives them.
     good = models.UUIDField()
     bad = models.UUIDField()

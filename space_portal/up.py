@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from space_portal.data_folder import DataFolder, read_text, write_private
 from space_portal.environment import SettingError
 from space_portal.local_node import LocalNode
+from space_portal.operator import as_operator
 
 if TYPE_CHECKING:
     from tenants.models import Member
@@ -103,19 +104,16 @@ def _own_member(folder: DataFolder) -> "Member":
     """Whom local.json acts as. If they are gone, the operator gets a new tenant, and never someone else's."""
     from django.db import transaction
 
-    from tenants.access import first_owner
     from tenants.actions.tenants import create_tenant
     from tenants.models import Member
 
     known = read_text(folder.own_member)
-    owner = Member.objects.filter(pk=known).first() if known else first_owner()
-    if known and owner:
+    if known and (owner := Member.objects.filter(pk=known).first()):
         return owner
-    with transaction.atomic():
-        if owner is None:
-            owner = create_tenant("My team")
-            owner.user.is_operator = True  # Whoever starts the server runs it.
-            owner.user.save(update_fields=["is_operator"])
+    with as_operator(), transaction.atomic():
+        owner = create_tenant("My team")
+        owner.user.is_operator = True  # Whoever starts the server runs it.
+        owner.user.save(update_fields=["is_operator"])
         write_private(folder.own_member, str(owner.pk))
     return owner
 
@@ -127,7 +125,8 @@ def _local_api_key(folder: DataFolder, owner: "Member") -> str:
 
     path = folder.secrets / "local-api-key"
     if member_for_key(secret := read_text(path)) != owner:
-        _, secret = create_api_key(owner, "local.json")
+        with as_operator():
+            _, secret = create_api_key(owner, "local.json")
         write_private(path, secret)
     return secret
 

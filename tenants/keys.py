@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from django.db import transaction
 
 from tenants.encryption import leases
-from tenants.encryption.leases import is_known, refusal, saving, seconds_left, withdrawal
+from tenants.encryption.leases import forfeits_unsaved_work, is_known, refusal, saving, seconds_left
 from tenants.encryption.root import installation_key, open_secret, root_keys, seal_secret
 from tenants.encryption.sealing import KEY_BYTES, KeyUnavailable, Pair, new_key, seal, unseal
 from tenants.models import Member, Tenant
@@ -18,6 +18,7 @@ from tenants.rights import Right
 __all__ = [
     "KEY_BYTES",
     "KeyUnavailable",
+    "forfeits_unsaved_work",
     "installation_key",
     "is_known",
     "new_key",
@@ -26,7 +27,6 @@ __all__ = [
     "saving",
     "seal_secret",
     "seconds_left",
-    "withdrawal",
 ]
 
 _ADMITTED = "_admitted_with_key"

@@ -4,6 +4,7 @@ import os
 import socket
 import ssl
 import threading
+import time
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -58,7 +59,7 @@ def new_session() -> requests.Session:
 
 
 def _is_operators(host: str, port: int) -> bool:
-    return any(place.names(host) and place.port in (None, port) for place in address_rules().private)
+    return address_rules().is_named(host, port)
 
 
 @cache
@@ -102,6 +103,16 @@ class _TlsPool(HTTPSConnectionPool):
     ConnectionCls = type("Connection", (_Dials, HTTPSConnection), {})
 
 
+class _ToProxy(HTTPSConnection):
+    def _new_conn(self) -> socket.socket:
+        _call.sockets.append((dialled := super()._new_conn()).dup())
+        return dialled
+
+
+class _ProxiedPool(HTTPSConnectionPool):
+    ConnectionCls = _ToProxy
+
+
 class _Adapter(HTTPAdapter):
     def get_connection_with_tls_context(self, request: Any, *args: Any, **options: Any) -> Any:
         parts = urlsplit(request.url)
@@ -110,21 +121,24 @@ class _Adapter(HTTPAdapter):
         if not secure and not _is_operators(host, port):
             raise CallFailed(f"{host} must be reached over https.")
         proxy = requests.utils.select_proxy(request.url, requests.utils.get_environ_proxies(request.url))
+        rules = address_rules()
+        by_name = proxy and secure and rules.proxy_resolves and not rules.is_named(host, port)
         try:
-            _call.addresses = address_rules().resolve(host, port)
+            _call.addresses = rules.resolve(host, port)
         except socket.gaierror:
-            if not (proxy and secure):
+            if not by_name:
                 raise CallFailed(f"The name {host} was not found.") from None
-            _call.addresses = [host]  # Behind a proxy, only the proxy may be able to resolve it.
         if not secure:
             return _Pool(host, port)
         trust = _trust(os.environ.get("SSL_CERT_FILE"))
         if not proxy or _is_operators(host, port):
             return _TlsPool(host, port, ssl_context=trust)
         manager = self.proxy_manager_for(proxy if "://" in proxy else f"http://{proxy}")
+        manager.pool_classes_by_scheme = {"https": _ProxiedPool}
         checked = {"ssl_context": trust, "server_hostname": host}
         request.headers.setdefault("Host", parts.netloc)
-        return manager.connection_from_host(_call.addresses[0], port, "https", pool_kwargs=checked)
+        target = host if by_name else min(_call.addresses, key=lambda address: ":" in address)
+        return manager.connection_from_host(target, port, "https", pool_kwargs=checked)
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
         """The pool's context verifies, whatever a caller asks for."""
@@ -135,12 +149,13 @@ class _Adapter(HTTPAdapter):
         sockets = _call.sockets
         # A timeout on each read would let a slow drip go on for ever.
         deadline = threading.Timer(SECONDS, _cut, [sockets])
+        ends = time.monotonic() + SECONDS
         deadline.start()
         try:
             reply = super().send(request, stream=True, timeout=SECONDS)
             with reply:
                 body = reply.raw.read(MAX_REPLY_BYTES + 1, decode_content=True)
-            if deadline.finished.is_set():
+            if time.monotonic() >= ends:
                 raise TimeoutError
         except CallFailed:
             raise
@@ -149,7 +164,7 @@ class _Adapter(HTTPAdapter):
         except requests.exceptions.SSLError:
             raise CallFailed(f"{host} has no TLS certificate that this server trusts.") from None
         except (OSError, HTTPError):
-            late = deadline.finished.is_set()
+            late = time.monotonic() >= ends
             why = f"did not answer within {SECONDS} seconds" if late else "could not be reached"
             raise CallFailed(f"{host} {why}.") from None
         finally:

@@ -148,7 +148,9 @@ def _clean_test_url(credential: Credential, typed: str) -> str:
 
     url = check_url(typed, field="test_url")
     if not reach.may_be_tested_at(credential, url):
-        raise refuse("test_url", "Give an https URL on one of the credential's hosts, or leave it empty.")
+        raise refuse(
+            "test_url", "Give an https URL within the credential's hosts and paths, or leave it empty."
+        )
     return url
 
 

@@ -33,15 +33,15 @@ def url_to_test(credential: Credential) -> str:
     preset = PRESETS.get(credential.preset)
     if preset and reach.may_be_tested_at(credential, url := preset.fields["test_url"]):
         return str(url)
-    path = next((path for path in credential.paths if "*" not in path), "/")
+    paths = [path for path in credential.paths or ["/"] if "*" not in path]
     places = (place for place in map(Place.parse, credential.hosts) if not place.is_wildcard)
-    return next((f"https://{place}{path}" for place in places), "")
+    return next((f"https://{place}{path}" for place in places for path in paths), "")
 
 
 def try_credential(member: Member, credential: Credential) -> Verdict:
     member.require(Right.MANAGE)
     if not (url := url_to_test(credential)):
-        raise Conflict("Its hosts are all wildcards. Give it a test_url first.", code="no_test_url")
+        raise Conflict("Its hosts or paths are all wildcards. Give it a test_url first.", code="no_test_url")
     verdict = _fetch(credential, url, current_values(credential)[0])
     audit.record(
         member.tenant, "credential.tested", credential, outcome=verdict.outcome, status=verdict.status

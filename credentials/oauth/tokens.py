@@ -3,14 +3,17 @@
 A provider that rotates refresh tokens ends the whole sign-in when it sees one of them twice.
 """
 
+import threading
 import time
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from credentials.actions.grants import take_turn
+from credentials.limits import MAX_TOKEN_WAITERS
 from credentials.models import Connection, Credential, Status
 from credentials.oauth import provider
 from credentials.sealing import Sealer
@@ -23,9 +26,23 @@ RETRY = timedelta(seconds=10)
 WAIT_SECONDS = 15
 _POLL_SECONDS = 0.05
 
+_waiting: dict[UUID, threading.Semaphore] = {}
+
 
 def access_token(credential: Credential) -> tuple[str, datetime | None]:
     """Also returns when it is due for renewal. Nobody may keep it past that, since renewal may end it."""
+    room = _waiting.setdefault(credential.tenant_id, threading.Semaphore(MAX_TOKEN_WAITERS))
+    if not room.acquire(blocking=False):
+        raise Unavailable(
+            "Too many of the tenant's requests are waiting for OAuth providers. Try again shortly."
+        )
+    try:
+        return _live_token(credential)
+    finally:
+        room.release()
+
+
+def _live_token(credential: Credential) -> tuple[str, datetime | None]:
     began, patience = timezone.now(), time.monotonic() + WAIT_SECONDS
     sealer = Sealer(credential)
     while True:

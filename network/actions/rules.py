@@ -40,8 +40,8 @@ def require_narrowing(member: Member, rule: NetworkRule) -> None:
     member.require(Right.WORK if rule.session_id else Right.MANAGE)
 
 
-def announce(tenant_id: UUID, session_id: UUID | None) -> None:
-    policy_changed.send(Session, tenant_id=tenant_id, session_ids=[session_id] if session_id else None)
+def announce(tenant_id: UUID, session_id: UUID | None, *more: UUID | None) -> None:
+    policy_changed.send(Session, tenant_id=tenant_id, session_ids=[session_id, *more] if session_id else None)
 
 
 def add_rules(member: Member, session: Session | None, *, note: str = "", **fields: Any) -> list[NetworkRule]:
@@ -93,9 +93,10 @@ def change_note(member: Member, rule: NetworkRule, note: str) -> None:
 def remove_rule(member: Member, rule: NetworkRule) -> None:
     require_narrowing(member, rule)
     with transaction.atomic():
+        borrowers = list(rule.loans.values_list("session_id", flat=True))
         if NetworkRule.objects.filter(pk=rule.pk).delete()[0]:
             audit.record(member.tenant, "network_rule.removed", rule, **_details(rule))
-    announce(rule.tenant_id, rule.session_id)
+    announce(rule.tenant_id, rule.session_id, *borrowers)
 
 
 def _details(rule: NetworkRule) -> dict[str, Any]:
@@ -129,7 +130,7 @@ def set_up_session(
     if egress is None and origin:
         copies = list(origin.network_rules.all())
         for rule in copies:
-            rule.pk, rule.session = None, session
+            rule.pk, rule.session, rule.lent_from_id = None, session, None if member else rule.pk
         NetworkRule.objects.bulk_create(copies)
     elif egress and (places := typed.places(egress.get("allow", ()), "egress.allow")):
         assert member

@@ -180,6 +180,15 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "lent_from",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="loans",
+                        to="network.networkrule",
+                    ),
+                ),
+                (
                     "session",
                     models.ForeignKey(
                         null=True,

@@ -24,8 +24,8 @@ _SETTLING = min(GRACE, timedelta(minutes=1))
 
 
 def want_collection(session: Session) -> None:
-    # A one-off session's vault is destroyed whole.
-    if not session.one_off:
+    # A one-off session's vault is destroyed whole. If it held anything, the tenant is still measured anew.
+    if not session.one_off or session.manifest:
         now = timezone.now()
         job = Collection(tenant_id=session.tenant_id, wanted_at=now, due_at=now + _SETTLING)
         Collection.objects.bulk_create(

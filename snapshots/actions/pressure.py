@@ -48,10 +48,11 @@ def check_room() -> None:
 
 def measure(tenant: Tenant) -> None:
     vault = vaults.tenant_vault(tenant)
-    stored = vault.stored_bytes()
+    shared, apart = vault.stored_bytes(), tenant.sessions.filter(one_off=True).exclude(manifest=None)
+    stored = shared + sum(vaults.session_vault(session).stored_bytes() for session in apart)
     if not stored and not tenant.stored_bytes:
         return
-    leaving = max(0, stored - vault.stored_bytes(condemned=False))
+    leaving = max(0, shared - vault.stored_bytes(condemned=False))
     with transaction.atomic():
         Tenant.objects.filter(pk=tenant.pk).update(stored_bytes=stored)
         StorageMeter.objects.update_or_create(tenant=tenant, defaults={"leaving_bytes": leaving})

@@ -8,6 +8,7 @@ from rest_framework import serializers
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from credentials.actions.grants import inheritable
 from sandboxes.access import access_session
 from sandboxes.api.fields import ExactText, Number
 from sandboxes.limits import COMMAND_SECONDS, MAX_COMMAND_BYTES, MAX_PATH_BYTES
@@ -43,6 +44,10 @@ class NewBisectionSerializer(StrictSerializer):
         default=False, help_text="Give the forks the session's `env` and each snapshot's memory."
     )
 
+    with_credentials = serializers.BooleanField(
+        default=False, help_text="Lend the forks those of the session's credentials that you could grant."
+    )
+
     def validate_command(self, command: str) -> str:
         if not command.strip() or len(command.encode()) > MAX_COMMAND_BYTES:
             raise serializers.ValidationError(f"Give a command of at most {MAX_COMMAND_BYTES:,} bytes.")
@@ -74,12 +79,14 @@ class BisectionOutcomeSerializer(serializers.Serializer[Any]):
 
 class BisectionSerializer(serializers.ModelSerializer[Bisection]):
     command = serializers.CharField(read_only=True)
+    credentials = serializers.ListField(child=serializers.CharField(), read_only=True)
     state = serializers.CharField(help_text="`running`, `found`, `failed` or `cancelled`.")
 
     class Meta:
         model = Bisection
         fields = read_only_fields = [
             *("id", "session", "created_at", "ended_at", "command", "cwd", "timeout", "with_env"),
+            "credentials",
             *("good", "bad", "state", "message", "suspects", "culprit", "last_good"),
         ]
         extra_kwargs = {"suspects": {"help_text": "How many snapshots may be the first bad one."}}
@@ -105,7 +112,9 @@ class BisectionProgressSerializer(BisectionSerializer):
 def start_as_asked(member: Member, session: Session, data: Any) -> Bisection:
     fields = validated(NewBisectionSerializer, data)
     good, bad = (access_snapshot(member, fields.pop(end), need=Right.READ) for end in ("good", "bad"))
-    return searches.start_bisection(session, good, bad, **fields)
+    lent = inheritable(member, session) if fields.pop("with_credentials") else []
+    names = [grant.credential.name for grant in lent]
+    return searches.start_bisection(session, good, bad, credentials=names, **fields)
 
 
 @_tagged

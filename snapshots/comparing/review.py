@@ -131,7 +131,7 @@ def _folded_places(
 def review_file(
     comparison: Comparison, path: str, *, old_path: str | None = None, context: int = CONTEXT_LINES
 ) -> FileReview:
-    comparison.note_read("changes.viewed")
+    comparison.note_read("changes.viewed", path=path)
     with vaults.reading():
         change = _change(comparison, path, old_path)
         diff = readable_diff(change, context=context)
@@ -141,7 +141,7 @@ def review_file(
 
 
 def image_bytes(comparison: Comparison, path: str, side: str) -> bytes:
-    comparison.note_read("changes.viewed")
+    comparison.note_read("changes.viewed", path=path)
     with vaults.reading():
         change = _change(comparison, path, None)
         node = change.old_node if side == "old" else change.new_node

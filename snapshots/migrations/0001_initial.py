@@ -42,6 +42,7 @@ class Migration(migrations.Migration):
                 ("cwd", models.TextField(blank=True)),
                 ("timeout", models.FloatField()),
                 ("with_env", models.BooleanField(default=False)),
+                ("credentials", models.JSONField(default=list)),
                 ("good", models.UUIDField()),
                 ("bad", models.UUIDField()),
                 (

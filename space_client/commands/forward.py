@@ -36,6 +36,9 @@ async def _serve(settings: Settings, session: str, ports: list[tuple[int, int]])
         with suppress(OSError):  # Some programs take `localhost` for this alone.
             servers.append(await asyncio.start_server(carry, "::1", chosen))
         lines.append(f"Forwarding 127.0.0.1:{chosen} to port {remote}.")
+    if settings.is_local:
+        # Cookies ignore the port.
+        lines.append("In a browser use the host forward.localhost, or the sandbox gets the portal's cookies.")
     print(*lines, "Ctrl-C stops it.", sep="\n", flush=True)
     await asyncio.Event().wait()
 

@@ -9,6 +9,7 @@ from typing import Self
 from space_runtime.egress.hosts import BadHost, Place, address_in
 
 SETTING = "SPACE_EGRESS_PRIVATE_HOSTS"
+PROXY_SETTING = "SPACE_EGRESS_PROXY_RESOLVES"
 
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str], list[str]]
@@ -38,6 +39,7 @@ class AddressRules:
     private: tuple[Place, ...] = ()
     pinned: Mapping[str, str] = field(default_factory=dict)
     resolver: Resolver = system_resolver
+    proxy_resolves: bool = False
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> Self:
@@ -52,7 +54,7 @@ class AddressRules:
             except ValueError as error:
                 why = error if isinstance(error, BadHost) else "An IP address must follow the =."
                 raise BadHost(f"{SETTING}, entry {number}: {why}") from None
-        return cls(tuple(private), pinned)
+        return cls(tuple(private), pinned, proxy_resolves=environment.get(PROXY_SETTING, "").strip() == "1")
 
     def also_private(self, places: Iterable[Place]) -> Self:
         return replace(self, private=(*self.private, *places))
@@ -64,12 +66,19 @@ class AddressRules:
         meant = [each for address in found for each in _meanings(address)]
         if any(address in network for address in meant for network in _METADATA):
             raise AddressRefused(f"{host} leads to a cloud's metadata service, which is never allowed.")
-        named = any(place.names(host) and place.port in (None, port) for place in self.private)
-        if not named and not all(map(_is_public, meant)):
+        if not self.is_named(host, port) and not all(map(_is_public, meant)):
             raise AddressRefused(
                 f"{host} leads to a private address. Only the operator can allow that, in {SETTING}."
             )
         return [str(address) for address in found]
+
+    def is_named(self, host: str, port: int) -> bool:
+        """By the operator."""
+        return any(place.names(host) and place.port in (None, port) for place in self.private)
+
+    def leaves_to_proxy(self, host: str, port: int) -> bool:
+        """Whether an upstream proxy may be given the name, which it can resolve to anything."""
+        return self.proxy_resolves or self.is_named(host, port)
 
     def pin_of(self, host: str) -> str | None:
         """The address that the operator gave in place of DNS."""

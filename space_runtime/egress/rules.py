@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, Literal, Self
 from urllib.parse import unquote
 
@@ -14,6 +15,9 @@ Protocol = Literal["auto", "web", "tcp"]
 
 # Some servers decode a path more than once.
 _MOST_DECODINGS = 3
+# A longer path matches no rule that has paths, since a sandbox could keep the node busy with it.
+MAX_PATH_BYTES = 8192
+MAX_SEGMENTS = 256
 _SEGMENT_END = re.compile("[;?#]")
 
 
@@ -53,14 +57,17 @@ class Rule:
         return self.protocol == "tcp"
 
 
+@lru_cache(maxsize=16)  # Each rule asks about the same one.
 def _readings(path: str) -> list[list[str]]:
     """The ways in which a server may split this path. None at all if one of them could climb out."""
-    if not path.startswith("/") or "#" in path:
+    if not path.startswith("/") or "#" in path or len(path) > MAX_PATH_BYTES:
         return []
     readings = [[unquote(segment) for segment in path.split("/")[1:]]]
     for _ in range(_MOST_DECODINGS):
         path = unquote(path).replace("\\", "/")
         readings.append(path.split("/")[1:])
+        if len(readings[-1]) > MAX_SEGMENTS:
+            return []
     bare = (_SEGMENT_END.split(segment, 1)[0].strip() for reading in readings for segment in reading)
     if unquote(path) != path or "\0" in path or any(segment in (".", "..") for segment in bare):
         return []

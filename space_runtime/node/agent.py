@@ -170,6 +170,8 @@ class Agent:
         if self._receipts.read(args["session"], args["epoch"]):
             raise WireError("unknown_session", "It was put away when its key's lease ran out.")
         self._receipts.discard(args["session"])
+        if lease := self._leases.get(args["session"]):
+            lease.held, lease.receipt = False, None
         session = self._sessions.get(args["session"]) or self._hold(
             args["session"],
             Record(args["epoch"], spec["backend"], spec["template"], Limits.from_spec(spec["limits"])),
@@ -185,7 +187,11 @@ class Agent:
         return await self._held(args).snapshot(await self._vault(args), args)
 
     async def _pause(self, args: Message) -> Message:
-        return await self._held(args).pause(await self._vault(args), args)
+        session = self._held(args)
+        saved = await session.pause(await self._vault(args), args)
+        if lease := self._leases.get(args["session"]):
+            lease.held, lease.receipt = not saved["has_memory"] and session.record.state == "frozen", None
+        return saved
 
     async def _files(self, args: Message) -> Message:
         return {"tree": await self._held(args).files(await self._vault(args), args)}
@@ -203,17 +209,22 @@ class Agent:
         return {"saved": self._receipts.read(args["session"], args["epoch"])}
 
     async def _put_away(self, name: str) -> None:
-        """Without a key its files can't be saved, and then they stay unless the key was revoked."""
+        """What can't be saved, files or processes, waits frozen unless the key was revoked."""
         async with self._lock(name):
             session, lease = self._sessions.get(name), self._leases.get(name)
             if not session or not lease:
                 return self._leases.drop(name)
             await session.halt()
-            if not lease.forfeit:
+            if not (lease.forfeit or lease.held):
                 if not lease.vault:
                     return None
-                saved = await session.pause(await self._vault({"session": name, "vault": lease.vault}), {})
-                await asyncio.to_thread(self._receipts.write, name, session.record.epoch, saved)
+                lease.receipt = await self._pause(
+                    {"session": name, "vault": lease.vault, "epoch": session.record.epoch}
+                )
+            if lease.held and not (lease.revoked or lease.leaving):
+                return None
+            if lease.receipt:
+                await asyncio.to_thread(self._receipts.write, name, session.record.epoch, lease.receipt)
             await self._let_go(session)
 
     async def _kill(self, name: str) -> None:

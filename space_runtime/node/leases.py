@@ -32,6 +32,10 @@ class Lease:
     save_at: float = 0
     ends_at: float = 0
     revoked: bool = False
+    # Its files are saved, and its processes can't be. If the node did that by itself, the portal needs this.
+    held: bool = False
+    receipt: Message | None = None
+    leaving: bool = False  # The node is about to exit.
 
     @property
     def forfeit(self) -> bool:
@@ -73,6 +77,8 @@ class Leases:
             raise StoreError("The tenant's key has been revoked.")
 
     async def put_all_away(self) -> None:
+        for lease in self._leases.values():
+            lease.leaving = True
         await asyncio.gather(*map(self._try, [*self._leases]))
 
     async def _watch(self, session: str, lease: Lease) -> None:

@@ -126,7 +126,8 @@ def revoke_keys_of_session(tenant_id: UUID, session_id: UUID) -> None:
 
 def _revoke(tenant_id: UUID, key: ApiKey, **why: UUID) -> None:
     ApiKey.objects.filter(pk=key.pk).update(revoked_at=timezone.now())
-    audit.record(tenant_id, "api_key.revoked", key, prefix=key.prefix, **why)
+    ended = key.invitations.all().delete()[0]
+    audit.record(tenant_id, "api_key.revoked", key, prefix=key.prefix, invitations_ended=ended, **why)
 
 
 def forget_ended_keys() -> None:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from tenants import audit
 from tenants.access import TENANT_SESSION_KEY
 from tenants.actions.accounts import clean_email
-from tenants.actions.members import right_over, take_turn
+from tenants.actions.members import require_may_give, right_over, take_turn
 from tenants.actions.passwords import hash_new_password
 from tenants.actions.sign_in import INVITATION_SESSION_KEY, start_sign_in
 from tenants.errors import Conflict, Forbidden, Invalid
@@ -35,12 +35,12 @@ class Invited:
 
 def invite(request: HttpRequest, actor: Member, email: str, role: str, send_mail: bool = True) -> Invited:
     """Replaces an earlier invitation to that address. The link can never be shown again."""
-    actor.require(right_over(role))
+    require_may_give(actor, role)
     email, token = clean_email(email), secrets.token_hex(32)
     send_mail = send_mail and mail.is_set_up()
     with transaction.atomic():
         take_turn(actor)
-        actor.require(right_over(role))
+        require_may_give(actor, role)
         _require_newcomer(actor.tenant_id, email)
         invitations = Invitation.objects.filter(tenant_id=actor.tenant_id)
         invitations.filter(expires_at__lte=timezone.now()).delete()
@@ -53,6 +53,7 @@ def invite(request: HttpRequest, actor: Member, email: str, role: str, send_mail
             attempts.INVITATION_MAILS.count(request, str(actor.tenant_id))
         invitation = actor.invitations.create(
             tenant=actor.tenant,
+            key=actor.key,
             email=email,
             role=role,
             digest=digest(token),

@@ -13,6 +13,13 @@ def right_over(role: str) -> Right:
     return Right.OWN if role == Role.OWNER else Right.MANAGE
 
 
+def require_may_give(actor: Member, role: str) -> None:
+    """A key must not hand out, through an account, a right that it lacks itself."""
+    actor.require(right_over(role))
+    for right in sorted(RIGHTS_OF[role]):
+        actor.require(right)
+
+
 def take_turn(actor: Member) -> None:
     """One change of people at a time, by the role that the actor has now. Call it in a transaction."""
     list(Tenant.objects.select_for_update().filter(pk=actor.tenant_id).values_list("pk"))
@@ -32,7 +39,7 @@ def change_role(actor: Member, member: Member, role: str) -> Member:
     take_turn(actor)
     _refresh(member)
     actor.require(right_over(member.role))
-    actor.require(right_over(role))
+    require_may_give(actor, role)
     if role != member.role:
         _keep_an_owner(member)
         audit.record(actor.tenant_id, "member.role_changed", member, before=member.role, after=role)

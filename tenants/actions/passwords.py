@@ -94,6 +94,8 @@ def hash_new_password(request: HttpRequest, user: User, password: str, field: st
     # Only the password tells two accounts with one address apart. Asking is a guess like any other.
     if namesakes := User.objects.filter(email=user.email).exclude(pk=user.pk):
         attempts.PASSWORDS.count(request, user.email or "")
+        for other in namesakes:
+            record_everywhere(other, "user.password_compared", why="another account has this address")
         if any(other.check_password(password) for other in namesakes):
             raise Invalid(
                 "You already have an account with this address and password. Sign in to it, or choose "

@@ -1,6 +1,7 @@
 """Signing in and out. Nobody is signed in by password until they have passed their second step too."""
 
 import time
+from contextlib import nullcontext
 from typing import Any
 from uuid import UUID
 
@@ -28,12 +29,16 @@ def sign_in(request: HttpRequest, email: str, password: str) -> User:
     accounts = list(User.objects.filter(email=email)) if email.isprintable() else []
     user = auth.authenticate(request, email=email if email.isprintable() else "", password=password)
     if not isinstance(user, User):
-        for account in accounts:
-            record_everywhere(account, "user.sign_in_failed", step="password")
+        # Anyone can make an account with a stranger's address, and must not learn from it where they are.
+        with audit.acting_as(audit.Actor("visitor")) if len(accounts) > 1 else nullcontext():
+            for account in accounts:
+                record_everywhere(account, "user.sign_in_failed", step="password")
         raise Invalid("The email address or the password is wrong.", code="wrong_password")
     # Or the holder of one account could go on guessing at another with the same address.
     if len(accounts) == 1:
         attempts.forgive(attempt)
+    else:
+        attempt.delete()
     start_sign_in(request, user)
     return user
 

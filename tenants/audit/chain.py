@@ -12,7 +12,7 @@ from tenants.audit.actors import current
 from tenants.models import AuditEntry, Tenant
 
 GENESIS = "0" * 64
-MAX_TEXT = 1000
+MAX_TEXT = 4200  # Over the longest path, or padding could push a file's name out of its entry.
 _MAX_ITEMS = 100
 
 
@@ -79,5 +79,5 @@ def _bounded(value: Any) -> Any:
         return {_bounded(str(name)): _bounded(each) for name, each in list(value.items())[:_MAX_ITEMS]}
     if isinstance(value, list | tuple):
         return [_bounded(each) for each in value[:_MAX_ITEMS]]
-    text = _storable(str(value))
-    return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…"
+    text = str(value)
+    return _storable(text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 1] + "…")

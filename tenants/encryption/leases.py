@@ -20,7 +20,7 @@ from django.db import connection, connections, transaction
 from django.utils import timezone
 
 from tenants import audit
-from tenants.encryption.providers import Provider, ProviderError, Refused, provider_of
+from tenants.encryption.providers import Provider, ProviderError, Refused, SignedOut, provider_of
 from tenants.encryption.sealing import KEY_BYTES, KeyUnavailable, Pair
 from tenants.models import KeyState, OwnKey, Tenant
 
@@ -39,6 +39,7 @@ class Lease:
     asked: float = 0
     state: str = KeyState.AVAILABLE
     problem: str = ""
+    signed_out: bool = False
 
     @property
     def seconds_left(self) -> float:
@@ -141,6 +142,14 @@ def withdrawal(tenant: Tenant) -> KeyUnavailable | None:
     return KeyUnavailable(message, code="key_unreachable", retry_after=10)
 
 
+def forfeits_unsaved_work(tenant: Tenant) -> bool:
+    """Only a deliberate revocation does. Silence doesn't, nor do credentials that ran out."""
+    if tenant.deleted_at or tenant.pk in _destroyed or revoked_at(tenant):
+        return True
+    lease = lease_of(tenant)
+    return lease is not None and lease.state == KeyState.REVOKED and not lease.signed_out
+
+
 def _revoked(what: str) -> KeyUnavailable:
     message = f"{what}, so no session runs and its data can't be read. All comes back with the key."
     return KeyUnavailable(message, code="key_revoked", status=409)
@@ -165,13 +174,15 @@ def renew(tenant_id: UUID) -> None:
         own = OwnKey.objects.select_related("tenant").filter(tenant_id=tenant_id).first()
         if own is None:
             return hold(tenant_id, None)
-        before = _leases.get(tenant_id) or Lease(state=own.state, problem=own.problem)
+        before = _leases.get(tenant_id) or Lease(state=own.state, problem=own.problem, signed_out=True)
         lease = replace(before, asked=_now())
         try:
             if not revoked_at(own.tenant):
                 lease = fetch(own.tenant, provider_of(own), own.ciphertext)
         except Refused as error:
-            lease = replace(lease, state=KeyState.REVOKED, problem=str(error))
+            lease = replace(
+                lease, state=KeyState.REVOKED, problem=str(error), signed_out=isinstance(error, SignedOut)
+            )
         except (ProviderError, KeyUnavailable) as error:
             # Silence doesn't take back a refusal.
             if before.state != KeyState.REVOKED:

@@ -110,6 +110,8 @@ class Invitation(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     tenant = models.ForeignKey(Tenant, on_delete=models.CASCADE, related_name="invitations")
     invited_by = models.ForeignKey(Member, on_delete=models.CASCADE, related_name="invitations")
+    # It ends if the key that made it is revoked.
+    key = models.ForeignKey("ApiKey", on_delete=models.CASCADE, null=True, related_name="invitations")
     email = models.EmailField()
     role = models.CharField(max_length=16, choices=Role.choices)
     digest = models.CharField(max_length=64, unique=True)

@@ -56,3 +56,13 @@ def test_concurrent_writers_make_one_chain_that_the_database_guards(portal, team
     )
     done = portal.command("audit", "verify", "--file", str(export))
     assert done.returncode == 1 and "BROKEN" in done.stdout
+
+
+def test_an_entry_names_the_file_that_was_read_however_it_was_asked_for(portal):
+    box = Box.create(portal, portal.new_tenant())
+    box.write("hidden.env", b"value")
+    box.read("./" * 2000 + "hidden.env")
+    box.get("/comparison/file", path="hidden.env").raise_for_status()
+    for action in ("file.read", "changes.viewed"):
+        assert every(box.api, "/audit", action=action)[0]["details"]["path"].endswith("hidden.env")
+    box.delete()

@@ -30,7 +30,7 @@ def test_a_credential_from_its_form_to_its_revocation(portal, team, page):
         detail = page.url
 
         page.goto(f"{portal.url}/app/sessions")
-        button(page, "New session").first.click()
+        button(page, "With settings…").first.click()
         page.get_by_label("billing").check()
         button(page, "Create session").click()
         session, call = (

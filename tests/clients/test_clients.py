@@ -204,3 +204,11 @@ def test_odd_input_to_the_name_server_and_the_asking_address_harms_nothing(box, 
     for body in ("", "[1]", '{"host": 1}', '{"host": "a.mock.test", "credential": "b"}'):
         answer = json.loads(box.sh(f"curl -sS -d '{body}' http://space.internal/ask"))
         assert answer["error"]["code"] == "invalid"
+
+
+def test_a_rule_for_an_address_is_reached_by_its_name(box):
+    with TcpMock(greet_and_echo) as database:
+        allow(box, f"127.0.0.1:{database.port}")
+        box.run(f"nc -N 127-0-0-1.space.internal {database.port} </dev/null")
+        assert logged(box, host="127.0.0.1", port=database.port)["reason"] == "private_address"
+        assert database.connections == []

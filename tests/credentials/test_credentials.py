@@ -72,6 +72,7 @@ def test_a_token_is_taken_as_it_is_pasted(owner, row, typed):
         ({"parameter": "key"}, "parameter"),
         ({"paths": ["/a/../b"]}, "paths"),
         ({"test_url": "https://elsewhere.example.com/"}, "test_url"),
+        ({"paths": ["/ours"], "test_url": "https://api.example.com/theirs"}, "test_url"),
         ({"kind": "oauth2", "client_id": "a", "token_url": "http://example.com/token"}, "token_url"),
     ],
 )
@@ -152,3 +153,14 @@ def test_every_use_is_counted_in_few_audit_entries(owner, row):
         ("sandbox", 40),
         ("sandbox", 1),
     ]
+
+
+def test_what_a_bisections_fork_is_lent_ends_with_its_origins(owner, row):
+    made = create(owner)
+    grant = owner.post(f"{row.path}/grants", credential="api")
+    (rule,) = owner.post(f"{row.path}/network/rules", hosts=["docs.example.com"])["results"]
+    fork = Row(owner.member, hidden=True, origin=row.session, credentials=["api"])
+    assert given(fork, made) and fork.places == ["docs.example.com"]
+    owner.delete(f"{row.path}/grants/{grant['id']}")
+    owner.delete(f"/network/rules/{rule['id']}")
+    assert refusal(fork, made) == "not_granted" and fork.places == []

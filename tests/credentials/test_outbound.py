@@ -1,12 +1,15 @@
 """The portal's own calls. A name that leads inwards meets a resolver and a dialer that only record."""
 
 import socket
+import time
 from base64 import b64encode
+from contextlib import suppress
 
 import pytest
 
 from space_runtime.egress import AddressRules
 from tenants import outbound
+from tests.clients.outside import TcpMock
 from tests.support import mocks
 from tests.support.mocks import Mock
 
@@ -67,3 +70,27 @@ def test_no_redirect_is_followed_and_no_reply_is_unbounded(trusting):
             outbound.new_session().get(first.url)
         with pytest.raises(outbound.CallFailed, match="certificate"):
             outbound.new_session().get(f"https://a.b.mock.test:{first.port}")
+
+
+def test_a_call_through_a_proxy_goes_to_the_checked_address_and_cannot_drip_for_ever(monkeypatch):
+    asked = []
+
+    def drip(connection):
+        asked.append(connection.recv(1000))
+        with suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nA: ")
+            for _ in range(600):
+                connection.sendall(b"a")
+                time.sleep(0.1)
+            asked.append("to its end")
+
+    monkeypatch.setattr(outbound, "address_rules", lambda: AddressRules(resolver=lambda host: ["8.8.8.8"]))
+    monkeypatch.setattr(outbound, "SECONDS", 1)
+    with TcpMock(drip) as proxy:
+        for name, value in {"https_proxy": f"http://127.0.0.1:{proxy.port}", "no_proxy": "none.test"}.items():
+            monkeypatch.setenv(name, value)
+        # Were the proxy passed over, this would stop the call.
+        monkeypatch.setattr(outbound, "_TlsPool", None)
+        with pytest.raises(outbound.CallFailed, match="within"):
+            outbound.new_session().get("https://far.example")
+    assert len(asked) == 1 and asked[0].startswith(b"CONNECT 8.8.8.8:443")

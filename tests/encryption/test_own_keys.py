@@ -1,8 +1,10 @@
 """A tenant's own key through its life: chosen, rotated, revoked, out of reach, and back."""
 
+import json
 import os
 import signal
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -164,14 +166,21 @@ def test_an_unreachable_provider_is_told_apart_and_destroys_nothing(portal, team
         key.choice["address"] = front.url
         team.use(key)
         box = working(portal, team)
+        one_off = Box.create(portal, team, one_off=True, idle_timeout=2)
+        one_off.start("sleep 999")
+        # This backend can't save processes at all.
+        held = Box.create(portal, team, backend="namespaces")
+        held.sh("echo kept >/tmp/memory")
         down.set()
         eventually(lambda: not team.key()["usable"])
         assert (team.key()["state"], team.key()["revoked_by"]) == ("unreachable", None)
         refused(reply := box.get("/files", path="file"), 503, "key_unreachable")
         assert reply.headers["Retry-After"]
         eventually(lambda: is_gone_from_the_node(portal, box))
+        time.sleep(8)  # To the end of the lease, and past the one-off session's idle timeout.
         down.clear()
-        assert is_whole(box)
+        assert is_whole(box) and held.sh("cat /tmp/memory") == "kept\n"
+        one_off.becomes("running")
     told = [each["action"] for each in every(team, "/audit", action="encryption_key")]
     assert told[-3:] == [f"encryption_key.{what}" for what in ("returned", "became_unreachable", "switched")]
 
@@ -211,6 +220,20 @@ def test_a_switch_that_is_cut_short_leaves_one_whole_key(portal, team, vault):
     assert is_whole(box)
 
 
+def test_a_token_that_ran_out_while_the_server_was_down_costs_no_work(portal, team, vault):
+    team.use(key := VaultKey(vault))
+    box = working(portal, team)
+    os.kill(portal.pid, signal.SIGSTOP)
+    os.kill(portal.node_pid, signal.SIGKILL)
+    portal.kill()
+    vault.post("/auth/token/revoke", json={"token": key.choice["token"]}).raise_for_status()
+    portal.start()
+    assert team.key()["state"] == "revoked"
+    time.sleep(5)  # For the node to hear of it.
+    ok(team.put("/encryption-key/credentials", json={"token": key.new_token()}))
+    assert is_whole(box)
+
+
 def test_the_root_key_is_replaced_while_the_portal_runs(portal, team, vault):
     other = portal.new_tenant()
     ok(other.put("/encryption-key", json=VaultKey(vault).choice))
@@ -239,8 +262,9 @@ def test_deleting_a_tenant_destroys_its_key_and_then_everything(portal, team):
 
 
 def test_the_operators_key_never_passes_to_another_tenant(new_portal):
-    portal = new_portal()
-    portal.new_tenant("A customer")
+    portal = new_portal(start=False)
+    assert set(json.loads(portal.command("tenant", "create", "A customer").stdout)) == {"id", "api_key"}
+    portal.start()
     ok(portal.api.post("/tenant/delete", json={"confirm": "My team"}), 204)
     portal.restart()
     assert ok(portal.client(portal.api_key).get("/tenant"))["name"] == "My team"

@@ -19,11 +19,11 @@ _ids = count()
 class Row:
     """A session without a sandbox, and the calls that its gateway would make."""
 
-    def __init__(self, member, **wishes):
+    def __init__(self, member, *, hidden=False, **wishes):
         self.node = Node.objects.get_or_create(name="node", token_digest="0")[0]
         self.session = Session(tenant=member.tenant, node=self.node, name="work")
         self.session.set_env({})
-        lifecycle.add(self.session, member, **wishes)
+        lifecycle.add(self.session, None if hidden else member, **wishes)
         lifecycle.change(self.session, state=State.RUNNING)
         self.path = f"/sessions/{self.session.pk}"
 

@@ -61,7 +61,14 @@ def test_inviting_an_address_gives_no_power_over_its_account(owner, stranger):
     impostor = Browser()
     impostor.accept(stranger.invite("owner@example.com"), password="the impostor's password")
     assert [each["name"] for each in impostor.account["tenants"]] == ["Theirs"]
-    assert [each["name"] for each in Browser().sign_in("owner@example.com").account["tenants"]] == ["Ours"]
+    for _ in range(12):
+        assert [each["name"] for each in Browser().sign_in("owner@example.com").account["tenants"]] == [
+            "Ours"
+        ]
+    Browser().sign_in("owner@example.com", "mistyped")
+    assert stranger.audited("user.sign_in_failed")[0]["address"] == "" and owner.audited(
+        "user.password_compared"
+    )
 
 
 def test_the_last_owner_stays_and_only_owners_make_or_change_owners(owner):

@@ -1,4 +1,5 @@
 import json
+import os
 import tarfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -56,6 +57,14 @@ def test_full_storage_refuses_new_work_and_keeps_what_there_is(portal, team):
     digest = box.sh("head -c 2M /dev/urandom >second; sha256sum second")
     box.pause()
     assert box.sh("sha256sum second") == digest
+
+
+def test_a_one_off_sessions_storage_counts_too(portal, team):
+    box = Box.create(portal, team, one_off=True, idle_timeout=None)
+    box.write("large", os.urandom(3 * 2**20))
+    box.pause()
+    team.limit(storage_mb=1)
+    assert refused(team.post("/sessions", json={"one_off": True}), 409)["quota"] == "storage_mb"
 
 
 def test_the_request_rate_is_exact_shared_by_keys_and_never_in_the_way_of_revoking(portal, team):

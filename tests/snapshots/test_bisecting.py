@@ -132,3 +132,16 @@ def test_it_carries_on_after_a_kill_and_a_restart_and_notices_a_deletion(new_por
     assert found["state"] == "found" and found["outcome"]["commands"][0]["command"] == "echo 3 > number"
     assert "It was deleted during the search." in [step["note"] for step in found["steps"]]
     eventually(lambda: not on_node(portal))
+
+
+def test_forks_get_credentials_only_when_asked(portal, team):
+    box = counting(portal, team, upto=2)
+    ok(
+        team.post("/credentials", json={"name": "a", "secret": "s3cret", "hosts": ["a.test"], "env": "LENT"}),
+        201,
+    )
+    ok(box.post("/grants", credential="a"), 201)
+    for wanted in (False, True):
+        found = ended(box, start(box, '[ -n "$LENT" ] && [ $(cat number) -lt 2 ]', with_credentials=wanted))
+        assert any(step["verdict"] == "good" for step in found["steps"]) == wanted, found
+    box.delete()

@@ -81,3 +81,12 @@ def test_the_routes_that_are_open_to_such_a_key_exist():
     for route, methods in OPEN_ROUTES.items():
         plain = "/api/v1/" + route.replace("uuid:", "").replace("str:", "")
         assert {(plain, method) for method in methods.split()} <= known
+
+
+def test_a_key_gives_no_role_beyond_itself_and_its_invitations_end_with_it(api, teammate):
+    manager, whole = child(api, scopes=["manage"]), child(api)
+    manager.post("/invitations", 403, email="new@example.com", role="viewer")
+    manager.patch(f"/members/{teammate.pk}", 403, role="admin")
+    whole.post("/invitations", email="new@example.com")
+    whole.delete("/api-keys/current")
+    assert api.list("/invitations") == []

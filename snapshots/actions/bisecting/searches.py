@@ -1,5 +1,6 @@
 """Starting, cancelling and reading a bisection."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -39,6 +40,7 @@ def start_bisection(
     cwd: str = "",
     timeout: float = COMMAND_SECONDS,
     with_env: bool = False,
+    credentials: Sequence[str] = (),
 ) -> Bisection:
     """Returns at once. The session itself is neither woken nor changed."""
     if session.one_off:
@@ -63,6 +65,7 @@ def start_bisection(
                 cwd=cwd,
                 timeout=timeout,
                 with_env=with_env,
+                credentials=list(credentials),
                 good=good.pk,
                 bad=bad.pk,
                 state=BisectionState.RUNNING,

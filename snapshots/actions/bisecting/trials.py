@@ -79,7 +79,7 @@ def _begin(bisection: Bisection, step: BisectionStep) -> bool:
     # The turn comes first, or the reconciler would take the new row for one that was cut short.
     with links.turn(fork.pk, 0):
         with transaction.atomic():
-            lifecycle.add(fork, None, origin=session, credentials=None if bisection.with_env else [])
+            lifecycle.add(fork, None, origin=session, credentials=bisection.credentials)
             if not _change(step, fork=fork):
                 transaction.set_rollback(True)
                 return False

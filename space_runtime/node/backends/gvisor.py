@@ -43,7 +43,7 @@ _IMAGE_SECONDS_PER_GIB = 60
 
 class GVisor(Backend):
     name = "gvisor"
-    isolation = "Its own kernel in user space (gVisor), with no network."
+    isolation = "Its own kernel in user space (gVisor)."
     saves_memory = True
     memory_overhead = 64 * MIB
 

@@ -38,7 +38,7 @@ _AT_REST = "TtZX"
 
 class Namespaces(Backend):
     name = "namespaces"
-    isolation = "Linux namespaces and a system call filter on the host's own kernel, with no network."
+    isolation = "Linux namespaces and a system call filter on the host's own kernel."
     losses = (
         "Snapshots hold files only: a rewind, a fork or a restart of the server restarts all processes.",
         "Isolation is weaker than gVisor's: a flaw in the host's kernel can be reached from the sandbox.",

@@ -3,19 +3,15 @@
 import zlib
 from collections.abc import Iterator
 
-import zstandard
-
 from space_runtime.node.gateway import limits
 from space_runtime.node.gateway.refusals import Headers, unmaskable
 from space_runtime.node.gateway.requests import Request, tokens
 
-_KNOWN = (b"gzip", b"x-gzip", b"deflate", b"zstd")
+# Not zstd or Brotli, whose decoders hold megabytes for each reply that a server keeps open.
+_KNOWN = (b"gzip", b"x-gzip", b"deflate")
 # Servers say all of these of a body that isn't compressed.
 _PLAIN = (b"identity", b"none", b"binary", b"utf-8", b"utf8", b"aws-chunked")
 _PIECE_BYTES = 256 * 1024
-# zstandard can't be told how much to unpack, but this much input makes 8 MiB at most.
-_ZSTD_SLICE_BYTES = 256
-_ZSTD_WINDOW_BYTES = 8 * limits.MIB
 _GZIP = zlib.MAX_WBITS | 16
 
 
@@ -29,7 +25,7 @@ def accept_only_known(request: Request) -> None:
 def coding_of(headers: Headers) -> bytes | None:
     codings = [coding for coding in tokens(headers, b"content-encoding") if coding not in _PLAIN]
     if len(codings) > 1 or (codings and codings[0] not in _KNOWN):
-        raise unmaskable("its Content-Encoding is not one of gzip, deflate and zstd")
+        raise unmaskable("its Content-Encoding is neither gzip nor deflate")
     return codings[0] if codings else None
 
 
@@ -37,26 +33,25 @@ class Unpacker:
     def __init__(self, coding: bytes) -> None:
         self._coding = coding
         self._zlib: zlib._Decompress | None = None
-        self._zstd: zstandard.ZstdDecompressionObj | None = None
         self._first_byte = b""
         self._allowance = limits.FREE_UNPACKED_BYTES
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         self._allowance += len(data) * limits.MAX_UNPACKED_RATIO
         try:
-            for piece in self._from_zstd(data) if self._coding == b"zstd" else self._from_zlib(data):
+            for piece in self._unpacked(data):
                 self._allowance -= len(piece)
                 if self._allowance < 0:
                     raise unmaskable("it unpacks to too much")
                 yield piece
-        except (zlib.error, zstandard.ZstdError):
+        except zlib.error:
             raise unmaskable("its compression is damaged") from None
 
     def finish(self) -> None:
-        if self._zlib or self._zstd or self._first_byte:
+        if self._zlib or self._first_byte:
             raise unmaskable("its compression is cut short")
 
-    def _from_zlib(self, data: bytes) -> Iterator[bytes]:
+    def _unpacked(self, data: bytes) -> Iterator[bytes]:
         data, self._first_byte, more = self._first_byte + data, b"", False
         while data or more:
             if self._zlib is None:
@@ -76,38 +71,15 @@ class Unpacker:
         has_header = start[0] & 15 == 8 and int.from_bytes(start[:2]) % 31 == 0
         return zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS
 
-    def _from_zstd(self, data: bytes) -> Iterator[bytes]:
-        for at in range(0, len(data), _ZSTD_SLICE_BYTES):
-            rest = data[at : at + _ZSTD_SLICE_BYTES]
-            while rest:
-                if self._zstd is None:
-                    self._zstd = zstandard.ZstdDecompressor(
-                        max_window_size=_ZSTD_WINDOW_BYTES
-                    ).decompressobj()
-                piece, rest = self._zstd.decompress(rest), b""
-                if self._zstd.eof:
-                    rest, self._zstd = self._zstd.unused_data, None
-                    yield piece
-                elif piece:
-                    yield piece
-
 
 class Packer:
     """All that it is fed can be unpacked at once, so that events aren't delayed."""
 
     def __init__(self, coding: bytes) -> None:
-        self._packer: zlib._Compress | zstandard.ZstdCompressionObj
-        if coding == b"zstd":
-            self._packer, self._sync = (
-                zstandard.ZstdCompressor(1).compressobj(),
-                zstandard.COMPRESSOBJ_FLUSH_BLOCK,
-            )
-        else:
-            bits = zlib.MAX_WBITS if coding == b"deflate" else _GZIP
-            self._packer, self._sync = zlib.compressobj(1, wbits=bits), zlib.Z_SYNC_FLUSH
+        self._packer = zlib.compressobj(1, wbits=zlib.MAX_WBITS if coding == b"deflate" else _GZIP)
 
     def feed(self, data: bytes) -> bytes:
-        return self._packer.compress(data) + self._packer.flush(self._sync) if data else b""
+        return self._packer.compress(data) + self._packer.flush(zlib.Z_SYNC_FLUSH) if data else b""
 
     def finish(self) -> bytes:
         return self._packer.flush()

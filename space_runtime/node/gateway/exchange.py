@@ -94,6 +94,10 @@ class Exchange:
         for registry in self._registries:
             if registry.authorization and registry.place.host == host:
                 self._values += credentials.secrets_in(registry.authorization.encode())
+        if not self._request.origin.tls and (
+            login := self._shared.upstream.proxy_login(host, self._request.origin.port)
+        ):
+            self._values += credentials.secrets_in(login.encode())
         return found
 
     async def _add_credentials(
@@ -121,7 +125,6 @@ class Exchange:
         if link.proxy:
             target = f"http://{(request.get(b'host') or b'').decode()}{'' if target == '*' else target}"
             headers = headers + link.proxy.headers
-            self._values += credentials.secrets_in(link.proxy.authorization.encode())
         self._secrets = self._line.secrets(self._values)
         try:
             link.peer.queue(h11.Request(method=request.method, target=target, headers=headers))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import h11
 
@@ -27,6 +27,8 @@ class _Open:
     work: asyncio.Task[None]
     client_ended: asyncio.Task[None]
     cut_by: Refusal | None = None
+    # What it was last found to be allowed under.
+    checked: tuple[object, Policy] | None = None
 
     def cut(self, refusal: Refusal) -> None:
         if self.cut_by is None:
@@ -40,13 +42,15 @@ class Gateway:
     def __init__(self, owner: Owner, upstream: Upstream) -> None:
         self._shared = Shared(owner, upstream)
         self._open: set[_Open] = set()
+        self._enforced = Policy()
         self._watcher: asyncio.Task[None] | None = None
 
     async def serve(self, stream: Stream, host: str | None = None, port: int | None = None) -> None:
         """One TCP connection: to a proxy, or straight to `host` and `port`. WireError means a reset."""
         upstream, origin = self._shared.upstream, _origin(host, port)
         pipe = StreamPipe(stream, self._shared.owner.count)
-        if len(self._open) >= limits.MAX_CONNECTIONS or upstream.connections >= limits.MAX_NODE_CONNECTIONS:
+        crowded = upstream.connections >= limits.MAX_NODE_CONNECTIONS
+        if len(self._open) >= (limits.ASSURED_CONNECTIONS if crowded else limits.MAX_CONNECTIONS):
             message = f"Too many connections are open. A session may have {limits.MAX_CONNECTIONS}."
             return await pipe.write(Refusal("limit", message, 503).as_bytes())
         line = Line(self._shared)
@@ -97,9 +101,14 @@ class Gateway:
             each.cut(Refusal("interrupted", "The session was stopped.", 503))
 
     def _enforce(self, policy: Policy) -> None:
+        if (lasting := replace(policy, valid_for=0, ca_key="")) != self._enforced:
+            self._enforced = lasting
         for each in self._open:
-            if each.line.allowed_by and not each.line.allowed_by(policy):
-                each.cut(Refusal("revoked", "The rule or grant that allowed this has ended."))
+            allowed_by = each.line.allowed_by
+            if allowed_by and each.checked != (allowed_by, self._enforced):
+                each.checked = allowed_by, self._enforced
+                if not allowed_by(policy):
+                    each.cut(Refusal("revoked", "The rule or grant that allowed this has ended."))
 
     async def _watch(self) -> None:
         confirmed = time.monotonic()

@@ -1,9 +1,11 @@
-"""What one sandbox may take of its node. docs/gateway.md lists these."""
+"""What one sandbox may take of its node. docs/limits.md lists these."""
 
 MIB = 1024 * 1024
 
 MAX_CONNECTIONS = 256
 MAX_NODE_CONNECTIONS = 4096
+# What a session gets however many the others hold.
+ASSURED_CONNECTIONS = 16
 MAX_LOOK_UPS = 8
 MAX_NODE_LOOK_UPS = 64
 MAX_HEAD_BYTES = 128 * 1024
@@ -35,7 +37,7 @@ LINGER_SECONDS = 30
 CLIENT_FIRST_SECONDS = 0.5
 # How long a client that will be refused has to say what it wanted.
 REFUSED_SILENCE_SECONDS = 5
-# After this pause in a reply, all that can't be the start of a secret is passed on.
+# A compressed reply that pauses for this long is a stream.
 QUIET_SECONDS = 0.25
 
 RECHECK_SECONDS = 1.0

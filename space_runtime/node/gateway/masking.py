@@ -13,6 +13,7 @@ from space_runtime.node.gateway.refusals import Headers
 # Anything shorter would match by chance, and spoil ordinary replies.
 MIN_SECRET_BYTES = 4
 _MIN_BASE64_BYTES = 8
+_UNESCAPED = re.compile(rb"[A-Za-z0-9]{12,}")
 _PERCENT = re.compile(r"%[0-9A-F]{2}")
 _UNICODE_ESCAPE = re.compile(r"(?<=\\u)[0-9a-f]{4}")
 
@@ -35,8 +36,17 @@ class Secrets:
     def longest(self) -> int:
         return max(map(len, self.forms), default=0)
 
+    @cached_property
+    def _by_core(self) -> dict[bytes, list[bytes]]:
+        """Most forms share a stretch that no encoder changes, so one search for that rules them all out."""
+        groups: dict[bytes, list[bytes]] = {}
+        for form in sorted(self.forms, key=len):
+            own = max(_UNESCAPED.findall(form), key=len, default=form)
+            groups.setdefault(next((core for core in groups if core in form), own), []).append(form)
+        return groups
+
     def spans(self, data: bytes) -> Iterator[tuple[int, int]]:
-        for form in self.forms:
+        for form in (form for core, forms in self._by_core.items() if core in data for form in forms):
             at = -1
             while (at := data.find(form, at + 1)) >= 0:
                 yield at, at + len(form)
@@ -62,31 +72,15 @@ class Masker:
         self._held = b""
         self._covered = 0  # So much of what is held belongs to a secret whose start has gone out masked.
         self.found = False
-        self.may_release = False
 
     def feed(self, piece: bytes) -> bytes:
         if not self._secrets.forms:
             return piece
         data = self._held + piece
         earliest = max(0, len(data) - self._secrets.longest + 1)
-        released = self._release(data, max(earliest, data.rfind(b"\n", earliest) + 1))
-        self.may_release = bool(self._held)
-        return released
-
-    def pause(self) -> bytes:
-        """The server has gone quiet: all that can't be the start of a secret."""
-        data, self.may_release = self._held, False
-        cut = len(data)
-        for form in self._secrets.forms:
-            at = data.find(form[:1], 0, cut)
-            while at >= 0 and not form.startswith(data[at:]):
-                at = data.find(form[:1], at + 1, cut)
-            if at >= 0:
-                cut = at
-        return self._release(data, cut)
+        return self._release(data, max(earliest, data.rfind(b"\n", earliest) + 1))
 
     def finish(self) -> bytes:
-        self.may_release = False
         return self._release(self._held, len(self._held))
 
     def _release(self, data: bytes, cut: int) -> bytes:

@@ -54,8 +54,7 @@ class Reply:
     async def _plain(self, part: Slice | None) -> None:
         self._begin()
         while self._trailers is None:
-            data = await self._next(limits.QUIET_SECONDS if self._masker.may_release else None)
-            data = self._masker.pause() if data is None else self._masker.feed(data)
+            data = self._masker.feed(await self._next() or b"")
             if self._trailers is not None:
                 data += self._masker.finish()
             self._queue(part.trim(data) if part else data)
@@ -76,11 +75,7 @@ class Reply:
             for piece in _pieces(held):
                 await self._repack(piece, unpacker, packer)
         while self._trailers is None:
-            data = await self._next(limits.QUIET_SECONDS if self._masker.may_release else None)
-            if data is None:
-                self._queue(packer.feed(self._masker.pause()))
-            else:
-                await self._repack(data, unpacker, packer)
+            await self._repack(await self._next() or b"", unpacker, packer)
         unpacker.finish()
         self._queue(packer.feed(self._masker.finish()) + packer.finish())
 
@@ -111,7 +106,7 @@ class Reply:
             self._queue(packer.feed(self._masker.feed(unpacked)))
             await self._client.flush()
 
-    async def _next(self, patience: float | None) -> bytes | None:
+    async def _next(self, patience: float | None = None) -> bytes | None:
         event = await self._server.receive(self._client.flush, patience)
         if isinstance(event, h11.Data):
             self._record.received += len(event.data)

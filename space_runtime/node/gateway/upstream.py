@@ -15,6 +15,7 @@ from typing import Literal, Self
 import h11
 
 from space_runtime.egress import AddressRefused, AddressRules, Place
+from space_runtime.egress.addresses import PROXY_SETTING
 from space_runtime.node.gateway import limits
 from space_runtime.node.gateway.peers import Peer
 from space_runtime.node.gateway.pipes import Pipe, SocketPipe
@@ -114,10 +115,12 @@ class Upstream:
 
     async def _open(self, route: Route, look_ups: asyncio.Semaphore) -> Link:
         proxy = self._proxies.choose(route.host, route.port, plain_http=route.carries == "http")
+        rules = self._rules_for(route)
+        by_name = rules.leaves_to_proxy(route.host, route.port)
         try:
-            addresses = await self._resolve(route, look_ups)
+            addresses = await self._resolve(rules, route, look_ups)
         except OSError:
-            if not proxy:
+            if not (proxy and by_name):
                 raise
             addresses = []  # Behind a proxy a node often has no DNS for outside names.
         if self.addresses.pin_of(route.host) or any(ip_address(each).is_loopback for each in addresses):
@@ -125,8 +128,9 @@ class Upstream:
         raw = SocketPipe(await (self._dial_proxy(proxy) if proxy else self._dial(addresses, route.port)))
         try:
             pipe: Pipe = await self._secured(raw, proxy.host) if proxy and proxy.tls else raw
-            if proxy and route.carries != "http":
-                pipe, proxy = await _tunnel(pipe, proxy, route), None
+            if proxy and not (by_name and route.carries == "http"):
+                host = route.host if by_name else min(addresses, key=lambda address: ":" in address)
+                pipe, proxy = await _tunnel(pipe, proxy, route, host), None
             if route.carries == "https":
                 pipe = await self._secured(pipe, route.host)
         except BaseException:
@@ -134,10 +138,17 @@ class Upstream:
             raise
         return Link(route, raw, pipe, proxy)
 
-    async def _resolve(self, route: Route, look_ups: asyncio.Semaphore) -> list[str]:
-        rules = self.addresses.also_private(registry.place for registry in self.registries)
+    def proxy_login(self, host: str, port: int) -> str:
+        """What a plain HTTP request there may carry for the node's proxy, which may repeat it."""
+        proxy = self._proxies.choose(host, port, plain_http=True)
+        return proxy.authorization if proxy else ""
+
+    def _rules_for(self, route: Route) -> AddressRules:
         if route.public_only:
-            rules = replace(rules, private=())
+            return replace(self.addresses, private=())
+        return self.addresses.also_private(registry.place for registry in self.registries)
+
+    async def _resolve(self, rules: AddressRules, route: Route, look_ups: asyncio.Semaphore) -> list[str]:
         if rules.without_look_up(route.host):
             return rules.resolve(route.host, route.port)
         await look_ups.acquire()
@@ -193,16 +204,20 @@ class Upstream:
         return context
 
 
-async def _tunnel(pipe: Pipe, proxy: Proxy, route: Route) -> Pipe:
-    peer, target = Peer(pipe, h11.CLIENT), str(Place(route.host, route.port)).encode()
+async def _tunnel(pipe: Pipe, proxy: Proxy, route: Route, host: str) -> Pipe:
+    peer, target = Peer(pipe, h11.CLIENT), str(Place(host, route.port)).encode()
     request = h11.Request(method="CONNECT", target=target, headers=[(b"Host", target), *proxy.headers])
     await peer.send(request, h11.EndOfMessage())
     while not isinstance(reply := await peer.receive(), h11.Response):
         pass
     if reply.status_code >= 300:
-        raise proxy_refused(route, reply.status_code)
+        advice = (
+            f"If it takes only names, the operator can set {PROXY_SETTING}." if host != route.host else ""
+        )
+        raise proxy_refused(route, reply.status_code, advice)
     return peer.switched()
 
 
-def proxy_refused(route: Route, status: int) -> Refusal:
-    return upstream_failed(f"The node's own proxy answered {status} for {shown(route.host, route.port)}.")
+def proxy_refused(route: Route, status: int, advice: str = "") -> Refusal:
+    name = shown(route.host, route.port)
+    return upstream_failed(f"The node's own proxy answered {status} for {name}. {advice}".strip())

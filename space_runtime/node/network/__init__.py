@@ -1,1 +1,1 @@
-"""Ties each session's gateway to its guest and to the portal (docs/sandbox-network.md)."""
+"""Ties each session's gateway to its guest and to the portal (docs/gateway.md)."""

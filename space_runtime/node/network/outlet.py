@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 from space_runtime.egress import BadHost, Place, Policy, normal_host
 from space_runtime.egress.hosts import WEB_PORTS
@@ -19,6 +21,7 @@ from space_runtime.wire import Message, Stream, WireError
 _BRIEFING_SECONDS = 10
 # Beyond so many connections each gets a small window, which bounds what waits for a slow sandbox.
 _WIDE_STREAMS = 16
+_ALIAS = re.compile(rf"([0-9]+(?:-[0-9]+){{3}})\.{re.escape(INTERNAL_HOST)}\.?", re.I)
 
 
 class Outlet:
@@ -87,6 +90,7 @@ class Outlet:
     async def serve(self, stream: Stream) -> Message | None:
         # The guest chose these, and they may be large.
         op, host, port, name = stream.op, *map(stream.args.get, ("host", "port", "name"))
+        host, name = _unaliased(host), _unaliased(name)
         stream.op, stream.args = op[:64], {}
         if not self._is_open:
             raise _closed()
@@ -154,6 +158,12 @@ class Outlet:
         if policy.public_internet:
             places.append(Place(host))
         return sorted({port for place in places if place.names(host) for port in place.ports})
+
+
+def _unaliased(name: Any) -> Any:
+    """Only a look-up leads a plain TCP client to the gateway, so each IPv4 address has a name too."""
+    alias = _ALIAS.fullmatch(name) if _is_name(name) else None
+    return alias[1].replace("-", ".") if alias else name
 
 
 def _is_name(value: object) -> bool:

@@ -4,12 +4,12 @@ import json
 
 from tenants.encryption import root
 from tenants.encryption.providers.aws_kms import AwsKms
-from tenants.encryption.providers.base import Provider, ProviderError, Refused, Unreachable
+from tenants.encryption.providers.base import Provider, ProviderError, Refused, SignedOut, Unreachable
 from tenants.encryption.providers.key_file import KeyFile
 from tenants.encryption.providers.vault import VaultTransit
 from tenants.models import OwnKey
 
-__all__ = ["INSTALLATION", "PROVIDERS", "Provider", "ProviderError", "Refused", "Unreachable"]
+__all__ = ["INSTALLATION", "PROVIDERS", "Provider", "ProviderError", "Refused", "SignedOut", "Unreachable"]
 
 INSTALLATION = "installation"
 PROVIDERS: dict[str, type[Provider]] = {"vault": VaultTransit, "aws_kms": AwsKms, "key_file": KeyFile}

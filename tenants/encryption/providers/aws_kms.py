@@ -4,7 +4,7 @@ import json
 from base64 import b64encode
 from typing import Any
 
-from tenants.encryption.providers.base import Provider, Refused, Unreachable
+from tenants.encryption.providers.base import Provider, Refused, SignedOut, Unreachable
 
 _REFUSALS = {
     "AccessDeniedException",
@@ -58,5 +58,5 @@ class AwsKms(Provider):
         message = str(reply.get("message") or reply.get("Message") or "")
         said = self._quote(f"{kind or f'status {status}'}{message and f': {message}'}")
         if kind in _REFUSALS and not message.startswith(_CLOCK_SKEW):
-            raise Refused(f"AWS KMS refused: {said}.")
+            raise (SignedOut if kind == "ExpiredTokenException" else Refused)(f"AWS KMS refused: {said}.")
         raise Unreachable(f"AWS KMS can't serve now: {said}.")

@@ -18,6 +18,10 @@ class Refused(ProviderError):
     """The provider answered, and the answer was no."""
 
 
+class SignedOut(Refused):
+    """It no longer knows the portal's credentials, which may merely have expired."""
+
+
 class Unreachable(ProviderError):
     """No answer says anything about the key."""
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from tenants.encryption.providers.base import Provider, ProviderError, Refused, Unreachable
+from tenants.encryption.providers.base import Provider, ProviderError, Refused, SignedOut, Unreachable
 
 _RENEW_TOKEN_SECONDS = 300
 # A missing or retired key, a token without the right, and a mount that is gone. A sealed Vault says 503.
@@ -48,5 +48,5 @@ class VaultTransit(Provider):
             raise Unreachable(f"Something other than Vault answered, with status {status}.")
         said = self._quote("; ".join(map(str, errors))) or f"status {status}"
         if status in _REFUSALS:
-            raise Refused(f"Vault refused: {said}.")
+            raise (SignedOut if "invalid token" in said else Refused)(f"Vault refused: {said}.")
         raise Unreachable(f"Vault can't serve now: {said}.")

@@ -10,11 +10,11 @@ import re
 import tracemalloc
 import zlib
 from base64 import b64encode, urlsafe_b64encode
+from contextlib import suppress
 from urllib.parse import quote, quote_plus
 
 import httpx
 import pytest
-import zstandard
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
 
@@ -31,7 +31,6 @@ PACKERS = {
     "gzip": lambda data: gzip.compress(data[:9]) + gzip.compress(data[9:]),
     "deflate": zlib.compress,
     "Deflate": lambda data: zlib.compress(data, wbits=-15),
-    "zstd": zstandard.compress,
 }
 
 
@@ -51,10 +50,7 @@ def test_masking_is_the_same_however_a_body_is_cut():
             for found in re.finditer(b"(?=%s)" % word, body):
                 expected[found.start() : found.start() + len(word)] = b"*" * len(word)
         masker = Masker(Secrets(words))
-        parts = [
-            masker.feed(part) + (masker.pause() if chance.random() < 0.5 else b"")
-            for part in cut(body, chance)
-        ]
+        parts = [masker.feed(part) for part in cut(body, chance)]
         assert b"".join(parts) + masker.finish() == expected
 
 
@@ -158,7 +154,7 @@ async def test_what_cannot_be_searched_is_withheld(session, mock, status, coding
     assert (reply.status_code, reply.headers["X-Space-Refusal"]) == (502, "unmaskable")
 
 
-@pytest.mark.parametrize("coding", ["gzip", "zstd"])
+@pytest.mark.parametrize("coding", ["gzip", "deflate"])
 async def test_a_bomb_is_neither_held_nor_unpacked_to_its_end(session, mock, monkeypatch, coding):
     monkeypatch.setattr(limits, "FREE_UNPACKED_BYTES", 20 * limits.MIB)
     monkeypatch.setattr(limits, "MAX_UNPACKED_RATIO", 1)
@@ -172,12 +168,12 @@ async def test_a_bomb_is_neither_held_nor_unpacked_to_its_end(session, mock, mon
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("coding", ["identity", "gzip", "zstd"])
+@pytest.mark.parametrize("coding", ["identity", "gzip", "deflate"])
 @pytest.mark.parametrize("kind", ["text/event-stream", "text/plain"])
 async def test_each_event_arrives_before_the_next_is_sent(session, monkeypatch, coding, kind):
     is_sse, arrived = kind == "text/event-stream", asyncio.Queue()
     monkeypatch.setattr(limits, "QUIET_SECONDS", 600 if is_sse else 0.01)
-    events = [b"data: %s\n\n" % each if is_sse else each + b"." for each in (b"one", RAW, b"sk")]
+    events = [b"data: %s\n\n" % each if is_sse else each + b"\n" for each in (b"one", RAW, b"sk")]
     pack = bytes if coding == "identity" else Packer(coding.encode()).feed
 
     async def server(reader, writer):
@@ -196,6 +192,25 @@ async def test_each_event_arrives_before_the_next_is_sent(session, monkeypatch, 
             assert await anext(parts) == event.replace(RAW, STARS)
             arrived.put_nowait(None)
         await parts.aclose()
+
+
+async def test_a_server_that_echoes_a_guess_and_stalls_does_not_confirm_it(session):
+    async def server(reader, writer):
+        guess = (await head_of(reader)).split()[1][1:]
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n" + b"." * 999 + guess)
+        await reader.read()
+
+    async def received(guess):
+        async with session.client().stream("GET", f"https://{place}/{guess}") as reply:
+            got = await anext(parts := reply.aiter_raw())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(3 * limits.QUIET_SECONDS):
+                    got += await anext(parts)
+        return got
+
+    session.grant(place := await session.server(server))
+    right, wrong = await received(SECRET[:4]), await received("zzzz")
+    assert right == wrong != b""
 
 
 async def test_ranges_are_honoured_but_cannot_slice_a_secret(session, mock):

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from base64 import b64encode
+from dataclasses import replace
 
 import pytest
 import trustme
@@ -250,8 +251,12 @@ async def test_nothing_passes_while_the_policy_is_unknown(session, mock):
     assert api.connections == 0
 
 
-async def test_connections_are_counted(session, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_CONNECTIONS", 2)
+@pytest.mark.parametrize(
+    "bounds", [{"MAX_CONNECTIONS": 2}, {"MAX_NODE_CONNECTIONS": 0, "ASSURED_CONNECTIONS": 2}]
+)
+async def test_connections_are_counted_and_a_full_node_leaves_each_session_some(session, monkeypatch, bounds):
+    for name, value in bounds.items():
+        monkeypatch.setattr(limits, name, value)
     for _ in range(2):
         await session.tunnel("space.internal:443")
     reader, _ = await session.connect()
@@ -280,13 +285,15 @@ async def test_the_nodes_proxy_is_used_and_its_password_kept(session, mock):
         {"https_proxy": url, "HTTP_PROXY": url, "NO_PROXY": "x, .near.example"}
     )
     session.configure(proxies=proxies, private="")
+    session.upstream.addresses = replace(session.upstream.addresses, proxy_resolves=True)
     session.allow(api, "*.near.example", "far.example", "inside.example")
     session.names |= {"a.near.example": [PUBLIC], "inside.example": ["10.0.0.1"]}
     client, token = session.client(), b64encode(b"node:p@ssword")
 
     assert (await client.get(api.url)).text == "ok"
     assert "Proxy-Authorization" not in api.seen[0].headers
-    echo = await client.get("http://far.example/echo")
+    echo = await client.get("http://far.example/echo", headers={"Accept-Encoding": "br, gzip"})
+    assert b"Accept-Encoding: gzip\r\n" in echo.content
     assert b"GET http://far.example/echo " in echo.content and token not in echo.content
     for scheme in ("http", "https"):
         assert "proxy answered 407" in (await client.get(f"{scheme}://far.example")).text
@@ -295,6 +302,27 @@ async def test_the_nodes_proxy_is_used_and_its_password_kept(session, mock):
     assert session.dialled[-1] == (PUBLIC, 443)
     assert len(heads) == 4 and all(token in head for head in heads)
     assert "ssword" not in repr(proxies) + str(session.entries)
+
+
+async def test_a_proxy_is_given_the_address_that_was_checked_unless_the_operator_named_the_host(session):
+    asked = []
+
+    async def proxy(reader, writer):
+        asked.append((await head_of(reader)).partition(b" HTTP")[0].decode())
+        writer.write(b"HTTP/1.1 403 No\r\n\r\n")
+
+    url = f"http://127.0.0.1:{await session.listen(proxy)}"
+    session.configure(
+        proxies=Proxies.from_environment({"https_proxy": url, "http_proxy": url}), private="named.example"
+    )
+    session.allow("named.example")
+    session.change(public_internet=True)
+    session.names["far.example"] = [PUBLIC]
+    for scheme in ("https", "http"):
+        assert "SPACE_EGRESS_PROXY_RESOLVES" in (await session.client().get(f"{scheme}://far.example")).text
+        assert (await session.client().get(f"{scheme}://wiki")).status_code == 502
+    await session.client().get("https://named.example")
+    assert asked == [f"CONNECT {PUBLIC}:443", f"CONNECT {PUBLIC}:80", "CONNECT named.example:443"]
 
 
 def test_a_proxy_setting_that_makes_no_sense_is_not_repeated():

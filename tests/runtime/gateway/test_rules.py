@@ -169,3 +169,12 @@ def test_the_operator_opens_one_name_and_port():
     for host, port in [("db.example", 22), ("other.example", 5432), ("10.0.0.5", 5432), ("localhost", 5432)]:
         with pytest.raises(AddressRefused):
             rules.resolve(host, port)
+
+
+def test_a_path_is_bounded_before_it_is_read():
+    rule = Rule(Place("a.example"), paths=("/open",))
+    tails = ["/a" * 200, "/" * 300, "/" + "%2f" * 300, "/" + "a" * 9000]
+    assert [rule.allows_request("a.example", 443, "GET", f"/open{tail}") for tail in tails] == [
+        True,
+        *[False] * 3,
+    ]
