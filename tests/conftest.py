@@ -54,3 +54,18 @@ def new_portal():
             return made.start() if start else made
 
         yield make
+
+
+# The longest files. If one of them started last, the other workers would stand idle.
+_FIRST = (
+    "test_demo",
+    "test_own_keys",
+    "test_every_route",
+    "test_ordinary_user",
+    "test_packaging",
+    "test_openapi",
+)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in _FIRST)
