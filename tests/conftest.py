@@ -33,13 +33,19 @@ def _own_data_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def portal():
-    """One running portal for the whole suite. To stop, kill or configure one, use `new_portal`."""
+def _shared_portal():
     shared = Portal()
     try:
         yield shared.start()
     finally:
         shared.close()
+
+
+@pytest.fixture(scope="module")
+def portal(_shared_portal):
+    """One running portal for the whole suite. To stop, kill or configure one, use `new_portal`."""
+    yield _shared_portal
+    _shared_portal.forget_sessions()  # Each one that is left running would slow all later tests.
 
 
 @pytest.fixture

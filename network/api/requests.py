@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from network.access import access_request, visible_requests
-from network.actions import requests
+from network.actions import requests, rules
 from network.api.rules import tagged
 from network.api.serializers import (
     AccessRequestSerializer,
@@ -75,6 +75,7 @@ class ApproveView(APIView):
     @extend_schema(summary="Approve a request", request=ApprovalSerializer, responses=AccessRequestSerializer)
     def post(self, request: ApiRequest, id: UUID) -> Response:
         asked = access_request(request.member, id)
+        rules.require_deciding(request.member)
         requests.approve(request.member, asked, **validated(ApprovalSerializer, request.data))
         return Response(AccessRequestSerializer(asked).data)
 

@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import os
+import selectors
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -48,4 +49,6 @@ def main() -> None:
     with suppress(OSError, StopIteration, ValueError):
         _retitle(b"space-guest")
     os.umask(0o022)
-    asyncio.run(_serve())
+    # Not epoll: now and then gVisor restores an epoll that is deaf to the host's pipes.
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selectors.PollSelector())) as runner:
+        runner.run(_serve())

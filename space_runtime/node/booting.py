@@ -50,6 +50,8 @@ class Booting:
             except (BackendError, StoreError, OSError) as error:
                 log.warning("Session %s lost its memory: %s", self._session, printable(error))
                 record.processes_lost = self._explain(manifest.memory, error)
+            # Its processes may have run, and written, before they were given up.
+            await asyncio.to_thread(self._workspace.fill, vault, manifest.tree)
         elif manifest:
             record.processes_lost = "The snapshot holds files only."
         machine = await self._start(self._site.interpreter, self._site.guest, image=None)

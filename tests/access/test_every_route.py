@@ -63,6 +63,8 @@ class Walk:
         query = {"path": "image" if "image" in route else "file"} if "/<" in route else {}
         if re.search("/terminals|/recordings", route):
             query = {"name": world.get("terminal")}
+        if route.endswith("/commands/stop"):
+            query = {"id": world.get("command_id")}
         url = self.portal.url + world.address(route)
         if method == "WEBSOCKET":
             return self._dial(url, person, by_cookie)

@@ -45,6 +45,7 @@ class Complaints:
 
 
 def button(scope, name):
+    getattr(scope, "page", scope).wait_for_load_state()  # Buttons do nothing until the scripts have come.
     return scope.get_by_role("button", name=name, exact=True)
 
 

@@ -14,6 +14,8 @@ from tests.support.portal import Portal
 
 DEMO_SECONDS = 240
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def demo():

@@ -10,8 +10,7 @@ from sandboxes.models import EventKind, Node, Session, State
 from sandboxes.replies import Process
 from snapshots import neighbours
 from snapshots.pages.commands import as_shown, process_tree
-from tenants.models import Member, Tenant, User
-from tenants.rights import Role
+from tenants.actions.tenants import create_tenant
 
 pytestmark = pytest.mark.django_db
 HTMX = {"HX-Request": "true"}
@@ -24,9 +23,11 @@ def at(seconds):
 
 @pytest.fixture
 def session(client):
-    tenant = Tenant.objects.create(name="Team")
-    client.force_login(Member.objects.create(tenant=tenant, user=User.objects.create(), role=Role.OWNER).user)
-    return Session.objects.create(tenant=tenant, node=Node.objects.create(), name="one", state=State.PAUSED)
+    owner = create_tenant("Team")
+    client.force_login(owner.user)
+    return Session.objects.create(
+        tenant=owner.tenant, node=Node.objects.create(), name="one", state=State.PAUSED
+    )
 
 
 def ran(session, start, end, exit_code=0):

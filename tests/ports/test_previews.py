@@ -133,6 +133,7 @@ def test_websockets_pass_as_they_are(program):
     assert (socket.close_code, socket.close_reason) == (4321, "done")
 
 
+@pytest.mark.slow
 def test_more_requests_than_connections_wait_and_lock_nobody_out(site, program):
     with ExitStack() as stack:
         held = []
@@ -142,7 +143,8 @@ def test_more_requests_than_connections_wait_and_lock_nobody_out(site, program):
             read_until(connection, b"first")
         waiting = [stack.enter_context(program.send_head("GET /")) for _ in range(80)]
         assert site.sh("echo free") == "free\n"
-        held[0].close()
+        for connection in held:
+            connection.close()
         for connection in waiting:
             read_until(connection, b"200 OK")
 

@@ -64,7 +64,7 @@ def test_env_reaches_commands_but_no_reply_log_or_database(portal, new_box):
         ({"idle_timeout": -1}, "idle_timeout"),
         ({"idle_timout": 5}, "idle_timout"),
         ({"credentials": ["github"]}, "credentials"),
-        ({"egress": {"allow": ["example.com"]}}, "egress"),
+        ({"egress": {"allow": ["a..example.com"]}}, "egress.allow"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -78,6 +78,7 @@ def visitor(kit, copy_checkout):
         yield Visitor(Path(folder), copy_checkout)
 
 
+@pytest.mark.slow
 def test_the_launcher_survives_being_killed_and_being_run_twice_at_once(visitor):
     shutil.rmtree(visitor.cache / "environments", ignore_errors=True)
     with visitor.start("--help") as doomed:
@@ -121,6 +122,7 @@ def test_with_subordinate_ids_nothing_is_lost(visitor, kit, portal_run_by):
     assert session.run("id -u; stat -c %U note /etc/note").split() == ["1000", "user", "root"]
 
 
+@pytest.mark.slow
 def test_without_subordinate_ids_only_owners_are_lost(visitor, kit, portal_run_by):
     # Packing root's template spares the installation of its packages.
     root = unpacked(kit.cache, detect(), open_store(kit.cache / "store").public_vault(), kit.template)

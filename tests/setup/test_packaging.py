@@ -61,7 +61,7 @@ def as_git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [as_wheel, as_git_url])
+@pytest.mark.parametrize("package", [as_wheel, pytest.param(as_git_url, marks=pytest.mark.slow)])
 def test_an_installed_copy_serves_pages_and_runs_commands(
     kit, copy_checkout, portal_run_by, tmp_path, package
 ):

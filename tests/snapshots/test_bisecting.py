@@ -111,6 +111,7 @@ def test_bad_requests_the_limit_and_cancelling(portal, team, counted):
     eventually(lambda: not forks(portal))
 
 
+@pytest.mark.slow
 def test_it_carries_on_after_a_kill_and_a_restart_and_notices_a_deletion(new_portal):
     portal = new_portal()
     box = counting(portal)

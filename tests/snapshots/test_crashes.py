@@ -87,7 +87,7 @@ class Worker:
             self._went_through(box.api.delete(f"/sessions/{reply.json()['results'][0]['id']}"))
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_kills_at_random_moments_lose_nothing_and_leave_nothing_stuck(new_portal, seed):
     portal, dice = new_portal(), random.Random(seed)
     worker = Worker(Box.create(portal), seed)

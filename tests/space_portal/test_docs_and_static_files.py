@@ -25,7 +25,7 @@ def test_the_docs_page_works_offline_under_its_policy(portal):
         page.on("request", lambda request: urls.append(request.url))
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         reply = page.goto(f"{portal.url}/api/v1/docs")
-        page.get_by_text("Create an API key").wait_for()
+        page.locator(".opblock-summary-path").first.wait_for()
         assert "script-src 'self';" in reply.headers["content-security-policy"]
     assert not errors
     assert all(url.startswith((portal.url, "data:")) for url in urls)

@@ -112,7 +112,8 @@ def test_where_nothing_can_run_it_still_serves_behind_its_public_url(new_portal,
     assert public.api.get("/api-keys").status_code == 200
 
     def csrf_cookie(of, host):
-        return of.client().get(f"{of.url}/app/sign-in", headers={"Host": host}).headers["Set-Cookie"]
+        through_proxy = {"Host": host, "X-Forwarded-Proto": of.printed_link.partition(":")[0]}
+        return of.client().get(f"{of.url}/app/sign-in", headers=through_proxy).headers["Set-Cookie"]
 
     secure, plain = csrf_cookie(public, "space.example"), csrf_cookie(portal, "localhost")
     assert secure.startswith("__Host-") and "Secure" in secure and "Secure" not in plain

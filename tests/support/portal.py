@@ -182,6 +182,13 @@ class Portal:
                 client.close()
             shutil.rmtree(self.folder, ignore_errors=True)
 
+    def forget_sessions(self):
+        """Deletes every session, and closes the clients that were made since the last call."""
+        self._delete_sessions()
+        for client in self._clients[1:]:
+            client.close()
+        del self._clients[1:]
+
     def _delete_sessions(self):
         """Quicker than letting the shutdown save them."""
         for client in self._clients:

@@ -27,7 +27,7 @@ def keeper_of(node):
 
 def traces_of(node):
     """Processes that work in the node's folder or have it mounted, and loop devices on its files."""
-    marker, found = node.folder.parent.name + "/", []
+    marker, found = f"{node.folder.parent}/", []
     for path in [*Path("/proc").glob("[0-9]*/cmdline"), *Path("/sys/block").glob("loop*/loop/backing_file")]:
         with suppress(OSError):
             if marker in path.read_text(errors="replace"):

@@ -153,6 +153,11 @@ async def test_files_come_back_when_memory_does_not_load(node, gvisor):
     assert await fork.sh("cat file") == "safe"
 
 
+async def test_the_guest_waits_without_epoll_which_a_restore_may_leave_deaf(node, gvisor):
+    held = await (await node.box(gvisor)).sh("sudo ls -l /proc/1/fd")
+    assert "socket:" in held and "eventpoll" not in held
+
+
 async def test_orders_of_an_earlier_epoch_are_refused(box):
     await box.restart_from(await box.order("session.pause"))
     for op in ("session.release", "session.pause"):

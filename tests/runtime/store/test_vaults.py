@@ -171,6 +171,7 @@ store.destroy_vault("tenant")
 """
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_for_a_gigabyte(tmp_path, pytestconfig):
     need(sys.platform == "linux", "The peak is read from /proc.")
     output = subprocess.check_output(
