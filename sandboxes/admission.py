@@ -57,8 +57,8 @@ def use_of(tenant_id: UUID) -> Use:
 
 
 def stored_mb(tenant: Tenant) -> float:
-    """Without a session, all that is left is on its way out."""
-    return counted_bytes(tenant) / _MIB if tenant.sessions.exists() else 0
+    """Without a session or a template, all that is left is on its way out."""
+    return counted_bytes(tenant) / _MIB if tenant.sessions.exists() or tenant.templates.exists() else 0
 
 
 @transaction.atomic
@@ -66,7 +66,7 @@ def admit_new(like: Session, count: int = 1) -> None:
     """For sessions with its limits. The answer holds until the caller's transaction ends."""
     if tenant := locked(like.tenant_id):
         budgets.refuse_if_spent(tenant.pk)
-        _check_storage(tenant)
+        check_storage(tenant)
         limits = like.limits
         _check_room(
             tenant, {SESSIONS: count, MEMORY: count * limits["memory_mb"], CPUS: count * limits["cpus"]}
@@ -82,7 +82,7 @@ def admit_waking(session: Session) -> None:
 
 
 def admit_snapshot(session: Session) -> None:
-    _check_storage(session.tenant)
+    check_storage(session.tenant)
 
 
 def admit_limits(session: Session, limits: Mapping[str, Any]) -> None:
@@ -115,7 +115,7 @@ def _too_large(kind: Kind, limit: float, used: float, wanted: float) -> QuotaExc
     return QuotaExceeded(kind, limit, used, advice, None)
 
 
-def _check_storage(tenant: Tenant) -> None:
+def check_storage(tenant: Tenant) -> None:
     if (limit := limit_of(tenant, STORAGE)) and (used := stored_mb(tenant)) >= limit:
         advice = "Delete sessions or snapshots. Existing sessions still run, pause and resume."
         raise QuotaExceeded(STORAGE, limit, round(used, 1), advice, None)

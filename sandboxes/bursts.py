@@ -14,7 +14,7 @@ _quiet_at: dict[UUID, float] = {}
 def note(session_id: UUID, op: str) -> None:
     if op in _FILE_CHANGES:
         _quiet_at[session_id] = time.monotonic() + _QUIET_SECONDS
-    elif op == "command.start":
+    elif op in ("command.start", "code.run"):
         # It waits for that snapshot.
         _quiet_at.pop(session_id, None)
 

@@ -17,7 +17,7 @@ from space_runtime.wire import Message
 
 _REPEAT_AFTER = timedelta(hours=6)
 
-# Sent with `session` and `kind` inside the transaction of `record`.
+# Sent with `session`, `event` and its `kind` inside the transaction of `record`.
 recorded = Signal()
 
 
@@ -32,11 +32,11 @@ def record(
     details: dict[str, Any] | None = None,
 ) -> None:
     if note_change(session):
-        session.events.create(
+        event = session.events.create(
             kind=kind, message=sentence(message), limit=limit, snapshot=snapshot, details=details or {}
         )
         _forget_oldest(session)
-        recorded.send(Session, session=session, kind=kind)
+        recorded.send(Session, session=session, event=event, kind=kind)
 
 
 def record_state(session: Session, kind: EventKind, message: str) -> None:
@@ -78,6 +78,8 @@ def record_notices(session: Session, status: Message) -> None:
         if note_change(session):
             Event.objects.bulk_create(events, ignore_conflicts=True)
             _forget_oldest(session)
+            for event in events:
+                recorded.send(Session, session=session, event=event, kind=event.kind)
 
 
 def _forget_oldest(session: Session) -> None:

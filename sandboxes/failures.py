@@ -19,6 +19,8 @@ _STATUS = {
     "process_limit": 409,
     "background_limit": 409,
     "terminal_limit": 409,
+    "context_limit": 409,
+    "context_busy": 409,
     "sandbox_died": 409,
     "too_large": 413,
     "too_many_streams": 429,

@@ -78,12 +78,13 @@ class Session(models.Model):
     backend = models.CharField(max_length=32)
     template = models.CharField(max_length=MAX_NAME_LENGTH, default=BASE_TEMPLATE)
     template_address = models.CharField(max_length=ADDRESS_LENGTH)
+    template_digest = models.CharField(max_length=ADDRESS_LENGTH, null=True)
     sealed_env = models.BinaryField()
     env_names = models.JSONField(default=list)
     limits = models.JSONField(default=default_limits)
     idle_timeout = models.PositiveIntegerField(null=True, default=IDLE_SECONDS)
     one_off = models.BooleanField(default=False)
-    # A fork that a bisection tests in. Nobody sees it, and it is deleted once its test has ended.
+    # A bisection tests in it, or a template is built in it. Nobody sees it, and it goes when that ends.
     throwaway = models.BooleanField(default=False)
     wrapped_key = models.BinaryField(null=True)  # Of a one-off session's own vault.
 
@@ -183,6 +184,47 @@ class Session(models.Model):
 
     def _backend(self) -> dict[str, Any]:
         return self.node.backend(self.backend) or {}
+
+
+class TemplateState(models.TextChoices):
+    QUEUED = "queued"
+    BUILDING = "building"
+    READY = "ready"
+    FAILED = "failed"
+
+
+class Template(models.Model):
+    """Files that a session's layer starts with, above a base template. Once ready, it never changes.
+
+    They are in the tenant's vault, where its snapshots share them, and so keep what they need of them.
+    """
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    tenant = models.ForeignKey(Tenant, on_delete=models.CASCADE, related_name="templates")
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    created_at = models.DateTimeField(auto_now_add=True)
+    state = models.CharField(max_length=16, choices=TemplateState.choices, db_index=True)
+    message = models.TextField(blank=True)
+    ended_at = models.DateTimeField(null=True)
+
+    base_address = models.CharField(max_length=ADDRESS_LENGTH, blank=True)
+    manifest = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+    tree = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+    digest = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+
+    # Until its build has ended: what that starts from, which the store must keep, and where it runs.
+    material = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+    builder = models.OneToOneField(Session, on_delete=models.SET_NULL, null=True, related_name="building")
+
+    class Meta:
+        indexes = [models.Index(fields=["tenant", "name"])]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def pending(self) -> bool:
+        return self.state in (TemplateState.QUEUED, TemplateState.BUILDING)
 
 
 class EventKind(models.TextChoices):

@@ -41,21 +41,21 @@ async def within(seconds: float | None) -> AsyncIterator[None]:
         raise WireError("unresponsive", "The sandbox did not answer in time. A rewind may help.") from None
 
 
-def _text(message: Message, name: str, most: int) -> str:
+def text(message: Message, name: str, most: int) -> str:
     value = message.get(name)
     if not isinstance(value, str) or len(value) > most:
         raise malformed(name)
     return value
 
 
-def _number(message: Message, name: str, least: int = 0, most: int = 2**63) -> int:
+def number(message: Message, name: str, least: int = 0, most: int = 2**63) -> int:
     value = message.get(name)
     if type(value) is not int or not least <= value <= most:
         raise malformed(name)
     return value
 
 
-def _flag(message: Message, name: str) -> bool:
+def flag(message: Message, name: str) -> bool:
     value = message.get(name)
     if not isinstance(value, bool):
         raise malformed(name)
@@ -70,7 +70,7 @@ def moment(value: object) -> datetime:
 
 
 def _exit_code(message: Message) -> int | None:
-    return None if message.get("exit_code") is None else _number(message, "exit_code", -255, 255)
+    return None if message.get("exit_code") is None else number(message, "exit_code", -255, 255)
 
 
 @dataclass(frozen=True)
@@ -91,16 +91,16 @@ class Command:
 def command(message: Message) -> Command:
     limit = message.get("limit")
     return Command(
-        id=shown(_text(message, "id", 64)),
-        command=shown(_text(message, "command", 1000)),
-        pid=_number(message, "pid", most=2**31),
-        background=_flag(message, "background"),
+        id=shown(text(message, "id", 64)),
+        command=shown(text(message, "command", 1000)),
+        pid=number(message, "pid", most=2**31),
+        background=flag(message, "background"),
         started_at=moment(message.get("started_at")),
         ended_at=None if message.get("ended_at") is None else moment(message["ended_at"]),
-        running=_flag(message, "running"),
+        running=flag(message, "running"),
         exit_code=_exit_code(message),
-        timed_out=_flag(message, "timed_out"),
-        output_bytes=_number(message, "output_bytes"),
+        timed_out=flag(message, "timed_out"),
+        output_bytes=number(message, "output_bytes"),
         limit=limit if limit in [bounds.resource for bounds in LIMITS.values()] else None,
     )
 
@@ -123,7 +123,7 @@ def command_event(item: bytes | Message | None) -> Output | Gap | Command:
             raise malformed("output")
         return Output(STREAMS[item[0]], item[1:])
     if item is not None and item.get("type") == "gap":
-        return Gap(_number(item, "bytes"))
+        return Gap(number(item, "bytes"))
     if item is not None and item.get("type") == "exited":
         return command(item)
     raise malformed("a command's event")
@@ -148,14 +148,14 @@ def entry(message: Message) -> Entry:
         raise malformed("type")
     numbered = type(message.get("owner")) is int
     return Entry(
-        name=_text(message, "name", 255),
-        path=_text(message, "path", 2 * MAX_PATH_BYTES),
+        name=text(message, "name", 255),
+        path=text(message, "path", 2 * MAX_PATH_BYTES),
         type=message["type"],
-        size=0 if message["type"] == "folder" else _number(message, "size"),
-        mode=_number(message, "mode", most=0o177777) & 0o7777,
+        size=0 if message["type"] == "folder" else number(message, "size"),
+        mode=number(message, "mode", most=0o177777) & 0o7777,
         modified_at=moment(message.get("modified_at")),
-        owner=str(_number(message, "owner")) if numbered else shown(_text(message, "owner", 255)),
-        target=None if message.get("target") is None else _text(message, "target", MAX_PATH_BYTES),
+        owner=str(number(message, "owner")) if numbered else shown(text(message, "owner", 255)),
+        target=None if message.get("target") is None else text(message, "target", MAX_PATH_BYTES),
     )
 
 
@@ -166,7 +166,7 @@ class Unpacked:
 
 
 def unpacked(message: Message) -> Unpacked:
-    return Unpacked(_text(message, "path", 2 * MAX_PATH_BYTES), _number(message, "entries"))
+    return Unpacked(text(message, "path", 2 * MAX_PATH_BYTES), number(message, "entries"))
 
 
 @dataclass(frozen=True)
@@ -178,14 +178,14 @@ class Terminal:
 
 
 def _size(message: Message) -> dict[str, int]:
-    return {side: _number(message, side, 1, MAX_TERMINAL_SIDE) for side in ("cols", "rows")}
+    return {side: number(message, side, 1, MAX_TERMINAL_SIDE) for side in ("cols", "rows")}
 
 
 def terminals(message: Message) -> list[Terminal]:
     found = message.get("terminals")
     if not isinstance(found, list) or len(found) > MAX_LISTED or not all(isinstance(t, dict) for t in found):
         raise malformed("terminals")
-    return [Terminal(shown(_text(t, "name", 64)), viewers=_number(t, "viewers"), **_size(t)) for t in found]
+    return [Terminal(shown(text(t, "name", 64)), viewers=number(t, "viewers"), **_size(t)) for t in found]
 
 
 @dataclass(frozen=True)
@@ -203,7 +203,7 @@ def process(message: Message) -> Process:
     """A process chooses its own name, so a long one is cut rather than allowed to spoil the list."""
     texts = {name: sentence(str(message.get(name))[:1000]) for name in ("name", "command", "user")}
     numbers = {
-        name: _number(message, name, most=2**53) for name in ("pid", "parent", "memory_bytes", "cpu_ms")
+        name: number(message, name, most=2**53) for name in ("pid", "parent", "memory_bytes", "cpu_ms")
     }
     return Process(name=texts["name"], command=texts["command"], user=texts["user"], **numbers)
 

@@ -54,6 +54,10 @@ def tenant_vault(tenant: Tenant) -> Vault:
     return _store().vault(*_tenant_identity(tenant), guard=partial(keys.require, tenant))
 
 
+def public_vault() -> Vault:
+    return _store().public_vault()
+
+
 def session_vault(session: Session) -> Vault:
     return _store().vault(*identity(session), guard=partial(keys.require, session.tenant))
 
@@ -91,7 +95,7 @@ def destroy_one_off(session_id: UUID) -> None:
 def files(session: Session, tree: str | None) -> Files:
     """A stored layer of the session over its template. Use the result under `reading`."""
     with reading():
-        return Files(session_vault(session), tree, _store().public_vault(), session.template_address)
+        return Files(session_vault(session), tree, public_vault(), session.template_address)
 
 
 @contextmanager

@@ -62,6 +62,9 @@ class Source(models.TextChoices):
     API = "api"
     TERMINAL = "terminal"
     FILES = "files"
+    PYTHON = "python"
+    JAVASCRIPT = "javascript"
+    SQL = "sql"
 
 
 class CommandRecord(HasCommand):

@@ -7,4 +7,4 @@ from space_client import commands
 
 parser = argparse.ArgumentParser(prog="space")
 commands.register(parser.add_subparsers(required=True, metavar="COMMAND"))
-sys.exit(commands.run(parser.parse_args()))
+sys.exit(commands.run(commands.parse(parser)))

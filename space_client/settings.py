@@ -20,21 +20,22 @@ class Settings:
     folder: Path | None = None
 
     @classmethod
-    def load(cls, data_dir: str | None = None) -> Self:
-        """From the given data folder, else `SPACE_URL` and `SPACE_API_KEY`, else the usual data folder."""
-        url, key = (os.environ.get(name, "").strip() for name in ("SPACE_URL", "SPACE_API_KEY"))
-        if data_dir:
-            return cls._read(Path(data_dir))
+    def load(cls, data_dir: str | None = None, url: str | None = None, key: str | None = None) -> Self:
+        """From what is given, else `SPACE_URL` and `SPACE_API_KEY`, else the usual data folder."""
+        if key is not None and not key.strip():
+            raise ClientError("The API key is empty.")  # Falling back would act with the owner's.
+        environment = {} if data_dir else os.environ
+        url = (url or environment.get("SPACE_URL", "")).strip()
+        key = (key or environment.get("SPACE_API_KEY", "")).strip()
         if url and not key:
             # The local portal's key must not go to another.
-            raise ClientError("SPACE_URL is set, so set SPACE_API_KEY too.")
+            raise ClientError("The portal's URL is given, so set SPACE_API_KEY too.")
         if key and not (key.isascii() and key.isprintable()):
             raise ClientError("SPACE_API_KEY does not hold an API key.")
         if url:
             return cls(_checked(url), key)
-        local = cls._read(
-            Path(os.environ.get("SPACE_DATA_DIR") or _own_folder("XDG_DATA_HOME", ".local/share"))
-        )
+        usual = os.environ.get("SPACE_DATA_DIR") or _own_folder("XDG_DATA_HOME", ".local/share")
+        local = cls._read(Path(data_dir or usual))
         return cls(local.url, key) if key else local
 
     @classmethod

@@ -23,7 +23,7 @@ async def carry(
     headers: dict[str, str] | None = None,
 ) -> None:
     """Returns once both directions have ended, or the local side has left."""
-    async with await _open(settings, path, headers or {}) as socket:
+    async with await dial(settings, path, headers or {}) as socket:
         sending = asyncio.create_task(_send(socket, reader))
         try:
             with suppress(ConnectionError):
@@ -36,7 +36,7 @@ async def carry(
             socket.transport.abort()
 
 
-async def _open(settings: Settings, path: str, headers: dict[str, str]) -> ClientConnection:
+async def dial(settings: Settings, path: str, headers: dict[str, str]) -> ClientConnection:
     try:
         return await connect(
             f"ws{settings.url.removeprefix('http')}/ws{path}",

@@ -8,7 +8,17 @@ from celery import Celery
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "space_portal.settings")
 
-_APPS = ("tenants", "sandboxes", "credentials", "network", "ports", "snapshots", "dashboard")
+_APPS = (
+    "tenants",
+    "sandboxes",
+    "credentials",
+    "network",
+    "ports",
+    "snapshots",
+    "builds",
+    "events",
+    "dashboard",
+)
 
 app = Celery("space_portal")
 app.config_from_object("django.conf:settings", namespace="CELERY")

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments[:1] == ["test"]:
             return _test(arguments[1:])  # Not through argparse, which would take pytest's flags for ours.
-        options = _parser().parse_args(arguments)
+        options = client_commands.parse(_parser(), arguments)
         if "client_command" in options:
             return client_commands.run(options)
         if options.data_dir:

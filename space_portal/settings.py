@@ -100,6 +100,9 @@ SPACE_SNAPSHOT_INTERVAL = environment.number("SPACE_SNAPSHOT_INTERVAL", 60, or_z
 SPACE_STORAGE_QUOTA_MB = environment.number("SPACE_STORAGE_QUOTA_MB", 0, or_zero=True)
 SPACE_DISK_RESERVE_MB = environment.number("SPACE_DISK_RESERVE_MB", 1024)
 
+# Where an image whose name has no host is pulled from.
+SPACE_IMAGE_REGISTRY = os.environ.get("SPACE_IMAGE_REGISTRY", "").strip().rstrip("/")
+
 # Tenants' own keys. The lease is a promise, so it can only be shortened.
 
 SPACE_KEY_LEASE_SECONDS = min(max(environment.number("SPACE_KEY_LEASE_SECONDS", 60), 5), 60)
@@ -139,6 +142,9 @@ INSTALLED_APPS = [
     "network",
     "ports",
     "snapshots",
+    "cells",
+    "builds",
+    "events",
     "dashboard",
 ]
 
@@ -179,6 +185,7 @@ SPACE_CONTENT_SECURITY_POLICY = "; ".join(
         "img-src 'self' data:",
         "font-src 'self'",
         "connect-src 'self'",
+        "frame-src 'self'",
         "form-action 'self'",
         "base-uri 'none'",
         "frame-ancestors 'none'",
@@ -216,6 +223,7 @@ SPECTACULAR_SETTINGS = {
     "ENUM_NAME_OVERRIDES": {
         "CredentialKind": "credentials.models.Kind",
         "EventKind": "sandboxes.models.EventKind",
+        "EventType": "events.models.EventType",
     },
     "POSTPROCESSING_HOOKS": [
         "drf_spectacular.hooks.postprocess_schema_enums",

@@ -5,7 +5,18 @@ from django.views.generic import RedirectView
 
 from space_portal import views
 
-_APPS = ("tenants", "sandboxes", "credentials", "network", "ports", "snapshots", "dashboard")
+_APPS = (
+    "tenants",
+    "sandboxes",
+    "credentials",
+    "network",
+    "ports",
+    "snapshots",
+    "cells",
+    "builds",
+    "events",
+    "dashboard",
+)
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/app/")),
@@ -14,7 +25,7 @@ urlpatterns = [
     path("static/<path:name>", views.static_file),
     path("api/v1/openapi.json", views.ApiDocument.as_view(), name="openapi"),
     path("api/v1/docs", views.ApiDocs.as_view(url_name="openapi"), name="api-docs"),
-    *(path("api/v1/", include(f"{app}.api.urls")) for app in _APPS),
+    *(path("api/v1/", include(f"{app}.api.urls")) for app in (*_APPS, "toolbox")),
     *(path("app/", include(f"{app}.pages.urls")) for app in _APPS),
 ]
 

@@ -5,7 +5,8 @@ import socket
 import ssl
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -143,39 +144,58 @@ class _Adapter(HTTPAdapter):
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
         """The pool's context verifies, whatever a caller asks for."""
 
+    def begin(self, request: requests.PreparedRequest) -> requests.Response:
+        return super().send(request, stream=True, timeout=SECONDS)
+
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
         host = urlsplit(str(request.url)).hostname
-        _call.sockets = []
-        sockets = _call.sockets
-        # A timeout on each read would let a slow drip go on for ever.
-        deadline = threading.Timer(SECONDS, _cut, [sockets])
-        ends = time.monotonic() + SECONDS
-        deadline.start()
-        try:
-            reply = super().send(request, stream=True, timeout=SECONDS)
-            with reply:
-                body = reply.raw.read(MAX_REPLY_BYTES + 1, decode_content=True)
-            if time.monotonic() >= ends:
-                raise TimeoutError
-        except CallFailed:
-            raise
-        except (AddressRefused, BadHost) as error:
-            raise CallFailed(str(error)) from None
-        except requests.exceptions.SSLError:
-            raise CallFailed(f"{host} has no TLS certificate that this server trusts.") from None
-        except (OSError, HTTPError):
-            late = time.monotonic() >= ends
-            why = f"did not answer within {SECONDS} seconds" if late else "could not be reached"
-            raise CallFailed(f"{host} {why}.") from None
-        finally:
-            deadline.cancel()
-            _cut(sockets)
+        with _bounded(host, SECONDS), self.begin(request) as reply:
+            body = reply.raw.read(MAX_REPLY_BYTES + 1, decode_content=True)
         if len(body) > MAX_REPLY_BYTES:
             raise CallFailed(f"{host} answered with more than {MAX_REPLY_BYTES} bytes.")
         if reply.is_redirect:
             raise CallFailed(f"{host} answered with a redirect, which is not followed. Give the final URL.")
         vars(reply).update(_content=body, _content_consumed=True)
         return reply
+
+
+@contextmanager
+def download(url: str, headers: dict[str, str], seconds: float) -> Iterator[requests.Response]:
+    """A GET whose body the caller reads and bounds. It follows no redirect."""
+    with (
+        _bounded(urlsplit(url).hostname, seconds),
+        closing(_Adapter()) as adapter,
+        adapter.begin(requests.Request("GET", url, headers=headers).prepare()) as reply,
+    ):
+        yield reply
+
+
+@contextmanager
+def _bounded(host: str | None, seconds: float) -> Iterator[None]:
+    _call.sockets = []
+    sockets = _call.sockets
+    # A timeout on each read would let a slow drip go on for ever.
+    deadline = threading.Timer(seconds, _cut, [sockets])
+    deadline.daemon = True
+    ends = time.monotonic() + seconds
+    deadline.start()
+    try:
+        yield
+        if time.monotonic() >= ends:
+            raise TimeoutError
+    except CallFailed:
+        raise
+    except (AddressRefused, BadHost) as error:
+        raise CallFailed(str(error)) from None
+    except requests.exceptions.SSLError:
+        raise CallFailed(f"{host} has no TLS certificate that this server trusts.") from None
+    except (OSError, HTTPError):
+        late = time.monotonic() >= ends
+        why = f"did not answer within {seconds:g} seconds" if late else "could not be reached"
+        raise CallFailed(f"{host} {why}.") from None
+    finally:
+        deadline.cancel()
+        _cut(sockets)
 
 
 def _cut(sockets: list[socket.socket]) -> None:

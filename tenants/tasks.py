@@ -5,6 +5,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from tenants.actions.api_keys import forget_ended_keys
+from tenants.api.idempotency import forget_old_replies
 from tenants.encryption import leases, scrubbing
 from tenants.identity.attempts import ATTEMPT_WINDOW
 from tenants.models import Invitation, PasswordLink, SignInAttempt
@@ -22,6 +23,7 @@ def forget_expired() -> None:
     Invitation.objects.filter(expires_at__lte=now).delete()
     import_module(settings.SESSION_ENGINE).SessionStore.clear_expired()
     forget_ended_keys()
+    forget_old_replies()
 
 
 def renew_keys() -> None:

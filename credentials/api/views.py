@@ -16,6 +16,7 @@ from credentials.api.serializers import (
 )
 from credentials.presets import PRESETS
 from tenants.api.authentication import ApiRequest
+from tenants.api.idempotency import idempotent
 from tenants.api.pagination import NewestFirst, paginated
 from tenants.api.serializers import validated
 from tenants.rights import Right
@@ -34,6 +35,7 @@ class CredentialsView(APIView):
     @extend_schema(
         summary="Create a credential", request=NewCredentialSerializer, responses={201: CredentialSerializer}
     )
+    @idempotent
     def post(self, request: ApiRequest) -> Response:
         request.member.require(Right.MANAGE)
         made = credentials.create_credential(

@@ -9,10 +9,10 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
-from sandboxes import admission, events, lifecycle, links, orders, vaults
+from sandboxes import admission, events, lifecycle, links, orders, templates, vaults
 from sandboxes.actions.defaults import defaults_of
 from sandboxes.failures import RETRY_SECONDS
-from sandboxes.models import BASE_TEMPLATE, DoomedVault, EventKind, Node, PauseReason, Session, State
+from sandboxes.models import DoomedVault, EventKind, Node, PauseReason, Session, State, Template
 from space_runtime.wire import WireError
 from tenants import audit, keys
 from tenants.errors import Conflict, Invalid, SpaceError, Unavailable
@@ -30,7 +30,8 @@ def create_session(
     member: Member,
     *,
     name: str = "",
-    template: str | None = None,
+    template: str | Template | None = None,
+    wait_for_template: bool = True,
     backend: str | None = None,
     env: dict[str, str] | None = None,
     labels: dict[str, str] | None = None,
@@ -41,13 +42,14 @@ def create_session(
     record_terminals: bool = True,
     credentials: list[str] | None = None,
     egress: dict[str, Any] | None = None,
+    builds: Template | None = None,
 ) -> Session:
     """Takes the fields of `NewSessionSerializer`. A session that does not start is not kept."""
     member.require(Right.WORK)
-    if template not in (None, "", BASE_TEMPLATE):
-        raise Invalid(f"template: No such template. The only one is {BASE_TEMPLATE}.", field="template")
+    if isinstance(template, str):
+        template = templates.ready_template(member, template, wait=wait_for_template)
     lifecycle.refuse_during_shutdown()
-    node, backend = _place(backend)
+    node, backend = place(backend)
     identity, defaults = uuid4(), defaults_of(member.tenant)
     session = Session(
         id=identity,
@@ -64,13 +66,23 @@ def create_session(
         record_terminals=record_terminals,
         wrapped_key=keys.wrap(member.tenant, keys.new_key()) if one_off else None,
         node=node,
+        throwaway=builds is not None,
     )
     session.set_env(env or {})
     # The turn comes first, or the reconciler would take the new row for one that was cut short.
     with links.turn(session.pk, 0):
-        with transaction.atomic():
-            lifecycle.add(session, member, credentials=credentials, egress=egress)
-            events.record(session, EventKind.CREATED, f"It was created on the {backend} backend.")
+        try:
+            if template:
+                templates.apply(template, session)
+            with transaction.atomic():
+                lifecycle.add(session, member, credentials=credentials, egress=egress)
+                events.record(session, EventKind.CREATED, f"It was created on the {backend} backend.")
+                if builds:
+                    Template.objects.filter(pk=builds.pk).update(builder=session)
+        except SpaceError:
+            if one_off:
+                vaults.destroy_one_off(session.pk)
+            raise
         try:
             with lifecycle.exclusively(session):
                 lifecycle.finish_start(session)
@@ -80,7 +92,7 @@ def create_session(
     return session
 
 
-def _place(backend: str | None) -> tuple[Node, str]:
+def place(backend: str | None) -> tuple[Node, str]:
     nodes = list(Node.objects.filter(pk__in=links.linked_nodes(wait=True)))
     if not nodes:
         raise Unavailable(links.node_away().message, code=links.NODE_AWAY, retry_after=RETRY_SECONDS)

@@ -12,18 +12,14 @@ from sandboxes.output import BASE64, TEXT
 from sandboxes.stored_files import absolute
 
 
-def _encoding() -> serializers.ChoiceField:
+def output_encoding() -> serializers.ChoiceField:
     about = "Of the output. `base64` is exact; `utf-8` replaces bytes that aren't text."
     return serializers.ChoiceField([TEXT, BASE64], default=TEXT, help_text=about)
 
 
-class NewCommandSerializer(OptionsSerializer):
+class CommandLineSerializer(OptionsSerializer):
     command = ExactText(help_text="Run by bash.")
     cwd = Path(required=False)
-    env = Env(required=False)
-    stdin = Bytes(default="", allow_blank=True)
-    stdin_base64 = serializers.BooleanField(default=False, help_text="`stdin` is base64.")
-    keep_stdin = serializers.BooleanField(default=False, help_text="Leave its input open, to send more.")
     timeout = Number(
         required=False,
         min_value=0.001,
@@ -31,8 +27,6 @@ class NewCommandSerializer(OptionsSerializer):
         help_text=f"Seconds: by default {COMMAND_SECONDS}, and in the background none.",
     )
     background = serializers.BooleanField(default=False)
-    stream = serializers.BooleanField(default=False, help_text="Reply with one JSON event on each line.")
-    encoding = _encoding()
 
     def validate_command(self, command: str) -> str:
         if len(command.encode()) > MAX_COMMAND_BYTES:
@@ -43,6 +37,15 @@ class NewCommandSerializer(OptionsSerializer):
 
     def validate_cwd(self, cwd: str) -> str:
         return absolute(cwd)
+
+
+class NewCommandSerializer(CommandLineSerializer):
+    env = Env(required=False)
+    stdin = Bytes(default="", allow_blank=True)
+    stdin_base64 = serializers.BooleanField(default=False, help_text="`stdin` is base64.")
+    keep_stdin = serializers.BooleanField(default=False, help_text="Leave its input open, to send more.")
+    stream = serializers.BooleanField(default=False, help_text="Reply with one JSON event on each line.")
+    encoding = output_encoding()
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
         if fields["stream"] and fields["background"]:
@@ -64,7 +67,7 @@ class OutputQuery(OptionsSerializer):
     )
     tail = serializers.IntegerField(required=False, min_value=0, help_text="Only this many bytes, the last.")
     follow = serializers.BooleanField(default=False, help_text="Stream events until the command ends.")
-    encoding = _encoding()
+    encoding = output_encoding()
 
 
 class InputQuery(OptionsSerializer):

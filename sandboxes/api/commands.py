@@ -22,7 +22,8 @@ from sandboxes.api.command_serializers import (
     WakeQuery,
 )
 from sandboxes.api.responses import RAW_REQUEST, WholeList, inert, page
-from sandboxes.output import Result, decoders
+from sandboxes.models import Session
+from sandboxes.output import TEXT, Result, decoders
 from sandboxes.replies import Gap, Output
 from tenants.api.authentication import ApiRequest
 from tenants.api.formats import encode_json
@@ -32,7 +33,7 @@ from tenants.errors import SpaceError
 from tenants.rights import Right
 
 NDJSON = "application/x-ndjson"
-_RESULT_OR_EVENTS = {(200, "application/json"): CommandResultSerializer, (200, NDJSON): OpenApiTypes.STR}
+RESULT_OR_EVENTS = {(200, "application/json"): CommandResultSerializer, (200, NDJSON): OpenApiTypes.STR}
 
 _tagged = extend_schema(tags=["commands"])
 
@@ -41,10 +42,11 @@ def _collected(result: Result) -> Response:
     return Response(CommandResultSerializer(vars(result) | vars(result.command)).data)
 
 
-async def _lines(watch: Watch, encoding: str) -> AsyncIterator[bytes]:
-    def line(kind: str, **fields: Any) -> bytes:
-        return encode_json({"type": kind, **fields}) + b"\n"
+def line(kind: str, **fields: Any) -> bytes:
+    return encode_json({"type": kind, **fields}) + b"\n"
 
+
+async def _lines(watch: Watch, encoding: str) -> AsyncIterator[bytes]:
     offset = watch.offset
     readers = decoders(encoding, after_cut=offset > 0)
     yield line("started", **CommandSerializer(watch.command).data)
@@ -71,11 +73,19 @@ async def _lines(watch: Watch, encoding: str) -> AsyncIterator[bytes]:
         yield line("error", code=error.code, message=error.message)
 
 
+def run_and_reply(
+    session: Session, *, stream: bool, background: bool = False, encoding: str = TEXT, **fields: Any
+) -> HttpResponseBase:
+    if stream:
+        return inert(_lines(commands.stream_command(session, **fields), encoding), NDJSON)
+    return _collected(commands.run_command(session, background=background, encoding=encoding, **fields))
+
+
 def _may_wake(request: ApiRequest) -> bool:
     return request.member.may(Right.WORK)
 
 
-def _asks_to_wake(request: ApiRequest) -> bool:
+def asks_to_wake(request: ApiRequest) -> bool:
     return validated(WakeQuery, query(request))["wake"] and _may_wake(request)
 
 
@@ -90,18 +100,13 @@ class CommandsView(APIView):
     )
     def get(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.READ)
-        found = commands.list_commands(session, wake=_asks_to_wake(request))
+        found = commands.list_commands(session, wake=asks_to_wake(request))
         return page(request, CommandSerializer(found, many=True).data)
 
-    @extend_schema(summary="Run a command", request=NewCommandSerializer, responses=_RESULT_OR_EVENTS)
+    @extend_schema(summary="Run a command", request=NewCommandSerializer, responses=RESULT_OR_EVENTS)
     def post(self, request: ApiRequest, id: UUID) -> HttpResponseBase:
         session = access_session(request.member, id, need=Right.WORK)
-        fields = validated(NewCommandSerializer, request.data)
-        if not fields.pop("stream"):
-            return _collected(commands.run_command(session, **fields))
-        del fields["background"]
-        encoding = fields.pop("encoding")
-        return inert(_lines(commands.stream_command(session, **fields), encoding), NDJSON)
+        return run_and_reply(session, **validated(NewCommandSerializer, request.data))
 
 
 @_tagged
@@ -116,7 +121,7 @@ class CommandView(APIView):
 @_tagged
 class OutputView(APIView):
     @extend_schema(
-        summary="Read or follow a command's output", parameters=[OutputQuery], responses=_RESULT_OR_EVENTS
+        summary="Read or follow a command's output", parameters=[OutputQuery], responses=RESULT_OR_EVENTS
     )
     def get(self, request: ApiRequest, id: UUID, command_id: UUID) -> HttpResponseBase:
         session = access_session(request.member, id, need=Right.READ)
@@ -157,7 +162,7 @@ class TerminalsView(APIView):
     @extend_schema(summary="List terminals", parameters=[WakeQuery], responses=TerminalSerializer(many=True))
     def get(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.READ)
-        found = terminals.list_terminals(session, wake=_asks_to_wake(request))
+        found = terminals.list_terminals(session, wake=asks_to_wake(request))
         return page(request, TerminalSerializer(found, many=True).data)
 
 

@@ -68,7 +68,12 @@ class EgressSerializer(StrictSerializer):
 
 class NewSessionSerializer(SessionChangesSerializer):
     name = serializers.CharField(required=False, allow_blank=True, max_length=MAX_NAME_LENGTH)
-    template = serializers.CharField(required=False, allow_blank=True)
+    template = serializers.CharField(
+        required=False, allow_blank=True, max_length=MAX_NAME_LENGTH, help_text="A name, id or digest."
+    )
+    wait_for_template = serializers.BooleanField(
+        required=False, help_text="With false, a template that is being built gives 409 `template_building`."
+    )
     backend = serializers.CharField(required=False, allow_blank=True, help_text="By default the node's best.")
     env = Env(required=False, help_text="Stored encrypted and never returned. The sandbox can read it.")
     credentials = serializers.ListField(
@@ -142,7 +147,7 @@ class SessionSerializer(serializers.ModelSerializer[Session]):
         read_only_fields = [
             *("id", "name", "state", "pause_reason", "held", "backend", "template", "one_off"),
             *("parent", "parent_session", "created_at", "state_changed_at", "idle_timeout"),
-            *("head", "snapshot_interval", "record_terminals"),
+            *("head", "template_digest", "snapshot_interval", "record_terminals"),
         ]
         fields = [*read_only_fields, "labels", "env_names", "limits", "enforcement", "isolation", "losses"]
         fields += ["rolling", "recording", "storage_warning", "egress", "credentials"]

@@ -15,6 +15,7 @@ from sandboxes.api.serializers import (
 from sandboxes.filters import Filters
 from sandboxes.models import State
 from tenants.api.authentication import ApiRequest
+from tenants.api.idempotency import idempotent
 from tenants.api.pagination import NewestFirst, paginated
 from tenants.api.serializers import validated
 from tenants.rights import Right
@@ -43,6 +44,7 @@ class SessionsView(APIView):
     @extend_schema(
         summary="Create a session", request=NewSessionSerializer, responses={201: SessionSerializer}
     )
+    @idempotent
     def post(self, request: ApiRequest) -> Response:
         request.member.require(Right.WORK)
         session = sessions.create_session(request.member, **validated(NewSessionSerializer, request.data))

@@ -13,9 +13,10 @@ from sandboxes.models import Session
 from sandboxes.pages.capacity import capacity, describe_limits
 from sandboxes.pages.forms import IDLE_CHOICES, NEVER, new_session_fields
 from sandboxes.pages.frame import Panel, header, panel, read_only
+from sandboxes.templates import named_template, usable_names
 from tenants.access import PageRequest
 from tenants.api.serializers import validated
-from tenants.errors import NotFound
+from tenants.errors import Conflict, NotFound
 from tenants.models import Member
 from tenants.pages.replies import done, go_to, newest_first, page
 from tenants.rights import Right
@@ -51,10 +52,19 @@ def create_buttons(request: PageRequest) -> HttpResponse:
 def create(request: PageRequest) -> HttpResponse:
     if request.method == "GET":
         request.member.require(Right.WORK)
-        context = {"capacity": capacity(), **limit_inputs(request.member)}
+        choices = [(name, name) for name in usable_names(request.member)]
+        if chosen := named_template(request.member, request.GET.get("template", ""), "template", build=False):
+            choices.insert(0, (str(chosen.pk), f"{chosen.name} ({(chosen.digest or '')[:12]})"))
+        context = {"capacity": capacity(), "templates": choices, **limit_inputs(request.member)}
         return render(request, "sandboxes/create.html", context)
     fields = validated(NewSessionSerializer, new_session_fields(request.POST))
-    session = sessions.create_session(request.member, **fields)
+    try:
+        session = sessions.create_session(request.member, **fields, wait_for_template=False)
+    except Conflict as error:
+        if error.code != "template_building":
+            raise
+        said = "The template is being built first. Create the session from here when it is ready."
+        return go_to(f"/app/templates/{error.details['template']}", said)
     return go_to(reverse("sandboxes:session", args=[session.pk]))
 
 

@@ -160,7 +160,7 @@ def _names(session: Session, name: str, count: int) -> list[str]:
 def _branch(member: Member, session: Session, origin: Snapshot, name: str) -> Session:
     """It gets a snapshot of its own, so nothing that it needs goes with its parent."""
     inherited = ("tenant", "node", "backend", "template", "template_address", "sealed_env", "env_names")
-    chosen = ("labels", "limits", "idle_timeout", "snapshot_interval", "record_terminals")
+    chosen = ("template_digest", "labels", "limits", "idle_timeout", "snapshot_interval", "record_terminals")
     branch = Session(
         **{field: getattr(session, field) for field in (*inherited, *chosen)},
         created_by=member,

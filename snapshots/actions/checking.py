@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from typing import cast
 from uuid import UUID
 
 from django.conf import settings
 
 from sandboxes import vaults
-from sandboxes.models import DoomedVault, Node, Session, State
+from sandboxes.models import DoomedVault, Node, Session, State, Template
 from snapshots.models import CommandRecord, Recording, Snapshot
 from space_runtime.store import Manifest, StoreError, Vault, open_store
 from space_runtime.store.checking import MISSING, Check, Findings
@@ -103,6 +104,9 @@ def _items(of: Mapping[str, object]) -> list[Item]:
             found.append(Item(pk, label, saved, "manifest"))
         if first:
             found.append(Item(pk, "its files at creation", first, "tree"))
+    if tenant := of.get("session__tenant"):
+        for each in Template.objects.filter(tenant=cast(Tenant, tenant)).exclude(manifest=None):
+            found.append(Item(None, f"the template {each} ({each.pk})", str(each.manifest), "manifest"))
     commands = CommandRecord.objects.filter(**of).values_list("session", "command_id", "output")
     found += [Item(pk, f"the output of command {name}", output) for pk, name, output in commands if output]
     recordings = Recording.objects.filter(**of).values_list("session", "terminal", "started_at", "address")
@@ -217,7 +221,7 @@ def _fault(what: list[str], items: list[Item], describe: Callable[[Item], str]) 
 
 def _whose(pk: UUID | None) -> str:
     if pk is None:
-        return "Every new session"
+        return "New sessions"
     if session := Session.objects.filter(pk=pk).select_related("tenant").first():
         return f"Tenant “{session.tenant.name}” ({session.tenant_id}), session “{session}” ({pk})"
     return f"Session {pk}, which has just been deleted"

@@ -4,6 +4,7 @@ import logging
 import os
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.utils import timezone
 
@@ -26,11 +27,15 @@ _SETTLING = min(GRACE, timedelta(minutes=1))
 def want_collection(session: Session) -> None:
     # A one-off session's vault is destroyed whole. If it held anything, the tenant is still measured anew.
     if not session.one_off or session.manifest:
-        now = timezone.now()
-        job = Collection(tenant_id=session.tenant_id, wanted_at=now, due_at=now + _SETTLING)
-        Collection.objects.bulk_create(
-            [job], update_conflicts=True, unique_fields=["tenant"], update_fields=["wanted_at"]
-        )
+        want_collection_for(session.tenant_id)
+
+
+def want_collection_for(tenant_id: UUID) -> None:
+    now = timezone.now()
+    job = Collection(tenant_id=tenant_id, wanted_at=now, due_at=now + _SETTLING)
+    Collection.objects.bulk_create(
+        [job], update_conflicts=True, unique_fields=["tenant"], update_fields=["wanted_at"]
+    )
 
 
 def collect_after_session(session: Session, **_: Any) -> None:
@@ -50,6 +55,8 @@ def live_roots(tenant: Tenant) -> list[str]:
     rows = listed.union(
         sessions.values_list("manifest"),
         sessions.values_list("first_tree"),
+        tenant.templates.values_list("manifest"),
+        tenant.templates.values_list("material"),
         CommandRecord.objects.filter(session__in=sessions).values_list("output"),
         Recording.objects.filter(session__in=sessions).values_list("address"),
     )

@@ -19,6 +19,7 @@ from snapshots.api.history_serializers import CommandRecordSerializer
 from snapshots.api.serializers import SnapshotSerializer
 from snapshots.models import Bisection, BisectionStep
 from tenants.api.authentication import ApiRequest
+from tenants.api.idempotency import idempotent
 from tenants.api.pagination import NewestFirst, paginated
 from tenants.api.serializers import StrictSerializer, validated
 from tenants.models import Member
@@ -132,6 +133,7 @@ class BisectionsView(APIView):
         request=NewBisectionSerializer,
         responses={201: BisectionProgressSerializer},
     )
+    @idempotent
     def post(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.WORK)
         bisection = start_as_asked(request.member, session, request.data)

@@ -32,6 +32,7 @@ from snapshots.api.serializers import (
     SnapshotSerializer,
 )
 from tenants.api.authentication import ApiRequest
+from tenants.api.idempotency import idempotent
 from tenants.api.pagination import NewestFirst, page_size, paginated
 from tenants.api.serializers import filters, query, validated
 from tenants.rights import Right
@@ -57,6 +58,7 @@ class SnapshotsView(APIView):
     @extend_schema(
         summary="Take a snapshot", request=NewSnapshotSerializer, responses={201: SnapshotSerializer}
     )
+    @idempotent
     def post(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.WORK)
         snapshot = snapshots.take_snapshot(session, **validated(NewSnapshotSerializer, request.data))
@@ -169,6 +171,7 @@ class RewindView(APIView):
     @extend_schema(
         summary="Rewind to a snapshot", request=RewindSerializer, responses=RewoundSessionSerializer
     )
+    @idempotent
     def post(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.WORK)
         wanted = validated(RewindSerializer, request.data)["snapshot"]
@@ -183,6 +186,7 @@ class ForkView(APIView):
     @extend_schema(
         summary="Fork a session", request=ForkSerializer, responses={201: SessionSerializer(many=True)}
     )
+    @idempotent
     def post(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.WORK)
         fields = validated(ForkSerializer, request.data)

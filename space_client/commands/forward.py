@@ -10,14 +10,15 @@ from contextlib import suppress
 from functools import partial
 
 from space_client import tunnel
+from space_client.client import Client
+from space_client.commands.finding import find_session
 from space_client.errors import ClientError
-from space_client.sessions import find_session
 from space_client.settings import Settings
 
 
-def run(options: argparse.Namespace) -> int:
-    settings = Settings.load(options.data_dir)
-    asyncio.run(_serve(settings, find_session(settings, options.session), options.ports))
+def run(client: Client, options: argparse.Namespace) -> int:
+    settings = client.settings
+    asyncio.run(_serve(settings, find_session(client, options.session).id, options.ports))
     return 0
 
 

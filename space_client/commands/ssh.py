@@ -4,12 +4,12 @@ import argparse
 import os
 
 from space_client import openssh
-from space_client.sessions import find_session
-from space_client.settings import Settings
+from space_client.client import Client
+from space_client.commands.finding import find_session
 
 
-def run(options: argparse.Namespace) -> int:
-    settings = Settings.load(options.data_dir)
-    host = find_session(settings, options.session) + openssh.HOST_SUFFIX
+def run(client: Client, options: argparse.Namespace) -> int:
+    settings = client.settings
+    host = find_session(client, options.session).id + openssh.HOST_SUFFIX
     flags = [f"-o{name}={value}" for name, value in openssh.options(settings.folder).items()]
     os.execv(openssh.program("ssh"), ["ssh", *flags, host, *options.command])

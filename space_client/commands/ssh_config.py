@@ -6,11 +6,12 @@ import os
 from pathlib import Path
 
 from space_client import openssh
-from space_client.settings import LOCAL_FILE, Settings, config_folder
+from space_client.client import Client
+from space_client.settings import LOCAL_FILE, config_folder
 
 
-def run(options: argparse.Namespace) -> int:
-    settings = Settings.load(options.data_dir)
+def run(client: Client, options: argparse.Namespace) -> int:
+    settings = client.settings
     if not options.install:
         print(_config(settings.folder), end="")
         return 0

@@ -5,16 +5,17 @@ import asyncio
 import sys
 
 from space_client import openssh, tunnel
+from space_client.client import Client
+from space_client.commands.finding import find_session
 from space_client.errors import ClientError
-from space_client.sessions import find_session
 from space_client.settings import Settings
 
 
-def run(options: argparse.Namespace) -> int:
+def run(client: Client, options: argparse.Namespace) -> int:
     if sys.stdin.isatty():
         raise ClientError("This command is for ssh to run. Use `space ssh` or `space ssh-config`.")
-    settings = Settings.load(options.data_dir)
-    session = find_session(settings, options.session.removesuffix(openssh.HOST_SUFFIX))
+    settings = client.settings
+    session = find_session(client, options.session.removesuffix(openssh.HOST_SUFFIX)).id
     asyncio.run(_carry(settings, session, openssh.public_key()))
     return 0
 

@@ -24,7 +24,7 @@ Send = Callable[[Message], Awaitable[None]]
 
 # These may wait for hours, as a command does. Another call may itself be what ends its caller's standing,
 # and must still get its answer.
-_SESSION_CALLS = "/api/v1/sessions/"
+_SESSION_CALLS = ("/api/v1/sessions/", "/api/v1/tools/", "/api/v1/mcp")
 
 
 class StreamingHandler(ASGIHandler):

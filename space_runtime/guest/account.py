@@ -1,6 +1,8 @@
 """Who commands run as, and the environment that they start with."""
 
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from space_runtime.guest.places import PROGRAMS
@@ -8,10 +10,12 @@ from space_runtime.guest.users import look_up
 from space_runtime.wire import WireError
 
 HOME = "/home/user"
-_PATH = (
-    f"/.space/guest/bin:{HOME}/.local/bin:/usr/local/sbin:/usr/local/bin:{PROGRAMS}"
-    ":/usr/sbin:/usr/bin:/sbin:/bin"
-)
+VARIABLES_FILE = "/etc/environment"
+
+_OUR_PATH = f"/.space/guest/bin:{HOME}/.local/bin"
+_PATH = f"{_OUR_PATH}:/usr/local/sbin:/usr/local/bin:{PROGRAMS}:/usr/sbin:/usr/bin:/sbin:/bin"
+_VARIABLE = re.compile(r"""^(?:export )?([A-Za-z_]\w*)=(["']?)([^\0\n]*)\2$""", re.MULTILINE)
+_MAX_VARIABLES_BYTES = 64 * 1024
 
 
 @dataclass
@@ -26,19 +30,30 @@ class Account:
     placeholders: dict[str, str] = field(default_factory=dict)
 
     def environment(self, extra: dict[str, str] | None = None) -> dict[str, str]:
+        machine = machine_variables()
         return {
             "HOME": HOME,
             "USER": "user",
             "LOGNAME": "user",
             "SHELL": shell(),
             "LANG": "C.UTF-8",
-            "PATH": _PATH,
+            **machine,
+            "PATH": f"{_OUR_PATH}:{PROGRAMS}:{machine['PATH']}" if "PATH" in machine else _PATH,
             "SPACE_SESSION_ID": self.session,
             **self.network_env,
             **self.env,
             **self.placeholders,
             **(extra or {}),
         }
+
+
+def machine_variables() -> dict[str, str]:
+    """Those of the template or its image."""
+    with suppress(OSError):
+        if os.path.isfile(VARIABLES_FILE):
+            with open(VARIABLES_FILE, errors="replace") as file:
+                return {name: value for name, _, value in _VARIABLE.findall(file.read(_MAX_VARIABLES_BYTES))}
+    return {}
 
 
 def find_user_id() -> int:

@@ -107,7 +107,9 @@ def _become(launch: Launch, max_processes: int) -> NoReturn:
                 signal.signal(number, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_RSS, (launch.tag, launch.tag))
         os.setsid()
-        for standard, source in enumerate(launch.stdio):
+        # Moved out of the way first, since one of them may have a number that another is to get.
+        sources = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(launch.stdio)) for fd in launch.stdio]
+        for standard, source in enumerate(sources):
             os.dup2(source, standard)
         if launch.on_terminal:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)

@@ -12,6 +12,7 @@ from space_runtime.guest import procfs, ssh, sudo_server
 from space_runtime.guest.account import Account, find_user_id
 from space_runtime.guest.children import Children, send_signal
 from space_runtime.guest.commands import Commands
+from space_runtime.guest.contexts import Contexts
 from space_runtime.guest.files import Files
 from space_runtime.guest.journal import Journal
 from space_runtime.guest.network import Network
@@ -45,6 +46,7 @@ class Server:
         self._journal = Journal()
         self._commands = commands = Commands(self._account, self._children, self._journal)
         self._terminals = terminals = Terminals(self._account, self._children, self._journal)
+        self._contexts = contexts = Contexts(self._account, self._children, self._journal)
         self._files = files = Files(self._account)
         self._network = Network(self._account)
         ports = Ports()
@@ -62,6 +64,12 @@ class Server:
             "command.input": commands.input,
             "command.stop": commands.stop,
             "command.list": commands.list,
+            "code.run": contexts.run,
+            "context.create": contexts.create,
+            "context.list": contexts.list,
+            "context.interrupt": contexts.interrupt,
+            "context.restart": contexts.restart,
+            "context.delete": contexts.delete,
             "terminal.attach": terminals.attach,
             "terminal.list": terminals.list,
             "terminal.close": terminals.close,
@@ -137,6 +145,7 @@ class Server:
         spent = max(sum(ticks.values()) - sum(ticks_then.values()), 0)
         return {
             "busy": self._commands.any_running
+            or self._contexts.any_running
             or self._terminals.any_job(processes)
             or self._terminals.inputs != inputs_then
             or not ticks.keys() <= ticks_then.keys()
@@ -144,7 +153,7 @@ class Server:
             "ran": ticks != ticks_then or self._last_look[2:] != (inputs_then, shown_then),
             "cpu_ms": spent * 1000 // _TICKS_PER_SECOND,
             "processes": sum(process.threads for process in processes),
-            "commands_finished": self._commands.finished_count,
+            "commands_finished": self._commands.finished_count + self._contexts.finished_count,
         }
 
     async def _processes(self, stream: Stream) -> None:

@@ -12,7 +12,7 @@ from space_runtime.wire import Message, Stream, WireError, relay
 # Looking at a session does not keep it awake. For terminals, the guest reports typing by itself.
 _PASSIVE_OPS = {
     *("terminal.attach", "terminal.list", "command.list", "command.follow"),
-    *("file.list", "file.stat", "process.list", "port.list"),
+    *("file.list", "file.stat", "process.list", "port.list", "context.list"),
 }
 # How the journal words the calls that change files.
 _FILE_VERBS = {
@@ -25,7 +25,7 @@ _FILE_VERBS = {
 
 
 def starts_a_program(op: str) -> bool:
-    return op in ("command.start", "terminal.attach") or op.startswith("ssh.")
+    return op in ("command.start", "terminal.attach", "code.run", "context.create") or op.startswith("ssh.")
 
 
 class GuestCalls:

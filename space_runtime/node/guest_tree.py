@@ -16,10 +16,19 @@ INTERPRETER_PLACE = "/.space/python"
 GUEST_COMMAND = [*interpreter_command(INTERPRETER_PLACE), GUEST_PLACE]
 
 _PACKAGE = Path(__file__).parents[1]
-_SOURCES = ("__init__.py", "wire/*.py", "guest/*.py", "guest/bashrc", "guest/*.sh")
+_SOURCES = (
+    "__init__.py",
+    "furnishing.py",
+    "wire/*.py",
+    "guest/*.py",
+    "guest/bashrc",
+    "guest/*.sh",
+    "interpreters/*.py",
+    "interpreters/*.js",
+)
 _MAIN = "from space_runtime.guest.main import main\n\nmain()\n"
 # The commands that a sandbox gets, and their modules.
-_PROGRAMS = {"sudo": "sudo", "space-ask": "ask"}
+_PROGRAMS = {"sudo": "sudo", "space-ask": "ask", "space-unpack-image": "images"}
 _PROGRAM = f"""import sys
 sys.path.insert(0, {GUEST_PLACE!r})
 from space_runtime.guest.{{module}} import main

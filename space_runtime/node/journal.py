@@ -138,7 +138,7 @@ class Journal:
         fields = running.get(name) or {
             "id": name,
             "command": _text(header["command"]),
-            "source": "api" if terminal is None else "terminal",
+            "source": _source(header),
             "terminal": None if terminal is None else _text(terminal)[:200],
             "background": bool(header.get("background")),
             "started_at": said
@@ -202,6 +202,12 @@ def _store(writer: Writer, head: Message, commands: list[_Entry], frames: list[_
         span = {"started_at": events[0][0], "ended_at": events[-1][0], "bytes": len(encoded)}
         recordings.append({"terminal": name, "address": writer.put_bytes(encoded), **span})
     return writer.put_bytes(json.dumps({**head, "commands": rows, "recordings": recordings}).encode())
+
+
+def _source(header: Message) -> str:
+    if header.get("language") in ("python", "javascript", "sql"):
+        return str(header["language"])
+    return "api" if header.get("terminal") is None else "terminal"
 
 
 def _within(value: Any, least: int, most: int) -> int:

@@ -165,7 +165,7 @@ class Session:
         await asyncio.to_thread(remove_tree, self._workspace.folder)
 
     async def serve_guest(self, outer: Stream) -> None:
-        if outer.args["op"] == "command.start" and outer.args.get("wait", True):
+        if outer.args["op"] in ("command.start", "code.run") and outer.args.get("wait", True):
             await self._activity.unsaved.wait()
         if starts_a_program(outer.args["op"]):
             await self.outlet.brief_guest()

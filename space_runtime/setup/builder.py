@@ -11,10 +11,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from space_runtime.furnishing import furnish
 from space_runtime.host import namespaces
 from space_runtime.host.identity import Identity
 from space_runtime.layer import capture_folder
-from space_runtime.setup import python_copy, template
+from space_runtime.setup import python_copy, template, wheels
 from space_runtime.setup.bootstrap import bootstrap
 from space_runtime.setup.enclosure import die_with_parent, run_enclosed
 from space_runtime.setup.interpreter import interpreter_command
@@ -41,8 +42,9 @@ def build(cache: Path, identity: Identity, recipe: Recipe, essential: list[Path]
             _extract(recipe.tarball, draft)
         else:
             bootstrap(draft, essential, others, _report)
+            wheels.install(draft, cache)
             run_enclosed(draft, template.finish_debian)
-        run_enclosed(draft, lambda: template.furnish(recipe.user_id))
+        run_enclosed(draft, lambda: furnish(recipe.user_id))
         draft.chmod(0o755)
         draft.rename(root)
     _report("Making the guest's Python")

@@ -8,9 +8,8 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from space_runtime.furnishing import HOSTNAME
 from space_runtime.host import libc, namespaces
-
-HOSTNAME = "sandbox"
 
 _CLONE_NEWUTS, _CLONE_NEWPID = 0x04000000, 0x20000000
 _PR_SET_PDEATHSIG = 1

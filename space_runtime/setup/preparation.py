@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from space_runtime.host.identity import Identity, detect
-from space_runtime.setup import machine, template
+from space_runtime.setup import machine, template, wheels
 from space_runtime.setup.apt import Apt
 from space_runtime.setup.cache import Progress, private_folder, require_own, setup_lock
 from space_runtime.setup.helpers import BWRAP, RUNSC, Helper
@@ -120,6 +120,7 @@ class _Preparation:
             essential = self._apt.download(template.ESSENTIAL)
         except SetupError as error:
             raise SetupError(error.problem.what, f"{error.problem.fix} Or: {USE_A_TARBALL}") from None
+        wheels.download(self.cache, everything, self.progress)
         return essential, [package for package in everything if package not in essential]
 
     def _run_builder(self, recipe: Recipe, identity: Identity, lock: int) -> None:

@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from space_runtime import furnishing
 from space_runtime.host.identity import Identity
-from space_runtime.setup import template
+from space_runtime.setup import template, wheels
 from space_runtime.setup.bootstrap import PACKAGE_SETTINGS
 from space_runtime.setup.cache import fingerprint, private_folder, write_atomically
 from space_runtime.setup.kit import SetupError
@@ -35,15 +36,21 @@ class Recipe:
     def wanted(cls, identity: Identity) -> Self:
         user_id = 0 if identity.mode == "single" else 1000
         tarball = None
-        origin: object = (template.ESSENTIAL, template.PACKAGES, template.SITECUSTOMIZE, PACKAGE_SETTINGS)
+        origin: object = (
+            template.ESSENTIAL,
+            template.PACKAGES,
+            template.SITECUSTOMIZE,
+            PACKAGE_SETTINGS,
+            wheels.PINNED.read_text(),
+        )
         if setting := os.environ.get(TARBALL_SETTING):
             tarball = Path(setting).expanduser().absolute()
             if not (os.path.isfile(tarball) and os.access(tarball, os.R_OK)):
                 what = f"{TARBALL_SETTING} names {tarball}, which is not a file that this user can read."
                 raise SetupError(what, "Correct the setting, or unset it.")
             origin = (str(tarball), tarball.stat().st_size, tarball.stat().st_mtime_ns)
-        furnishing = (template.REVISION, template.FILES, template.DEFAULT_FILES, user_id)
-        return cls(fingerprint(platform.machine(), origin, furnishing), user_id, tarball)
+        finish = (template.REVISION, furnishing.FILES, furnishing.DEFAULT_FILES, user_id)
+        return cls(fingerprint(platform.machine(), origin, finish), user_id, tarball)
 
     def recorded(self, cache: Path) -> Built | None:
         try:

@@ -4,6 +4,7 @@ import "./panel.js";
 import "./uploads.js";
 import "./editor.js";
 import "./diffs.js";
+import "./cells/console.js";
 import { announce } from "./requests.js";
 import { PastTerminal } from "./terminal/past.js";
 import { TerminalTabs } from "./terminal/tabs.js";

@@ -13,6 +13,7 @@ from tenants.models.people import (
     normal_email,
 )
 from tenants.models.quotas import Budget, BudgetPeriod, BudgetState, Prices, Quotas, StorageMeter, UsageRecord
+from tenants.models.replies import KeptReply
 from tenants.models.tenants import MAX_NAME_LENGTH, MAX_RETENTION_DAYS, RETENTION_DAYS, Tenant
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "BudgetState",
     "InstallationKey",
     "Invitation",
+    "KeptReply",
     "KeyState",
     "Member",
     "OwnKey",

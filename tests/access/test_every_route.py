@@ -65,6 +65,8 @@ class Walk:
             query = {"name": world.get("terminal")}
         if route.endswith("/commands/stop"):
             query = {"id": world.get("command_id")}
+        if route.endswith("/events/stream"):
+            query = {"after": 2**40}  # Refused, where a stream would never end.
         url = self.portal.url + world.address(route)
         if method == "WEBSOCKET":
             return self._dial(url, person, by_cookie)

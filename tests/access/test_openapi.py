@@ -21,11 +21,13 @@ CHECKED = [
     "not_a_server_error",
     *(f"{each}_conformance" for each in ("status_code", "content_type", "response_schema")),
 ]
+# A reply that never ends, and a protocol of its own.
+_UNWALKED = ("/events/stream", "/mcp")
 OPERATIONS = [
     (method, route)
     for route, methods in expectations().items()
     for method, least in methods.items()
-    if route.startswith("/api/") and least != "anyone"
+    if route.startswith("/api/") and least != "anyone" and not route.endswith(_UNWALKED)
 ]
 _QUOTAS = {"sessions": 3, **dict.fromkeys(("memory_mb", "cpus", "storage_mb", "requests_per_minute"))}
 _DIALLED = ("issuer", "address", "authorization_url", "token_url")
@@ -57,6 +59,10 @@ def aim(case, world, route, *, sensible):
                 dialled + ["address"] * (fields.get("provider") == "aws_kms"), world.provider.issuer
             )
         )
+        if "webhooks" in route and "url" in fields:
+            fields["url"] = world.provider.issuer
+        if "templates" in route and "image" in fields:
+            fields["image"] = f"{world.provider.issuer}/image"
         if sensible:
             fields.pop("cursor", None)
             known = {"path": lambda: "file", "snapshot": lambda: world.get("snapshot_id")}

@@ -24,11 +24,14 @@ _KINDS = {
     "access-requests": "request",
     "requests": "request",
     **dict.fromkeys(("tenants", "sso", "switch"), "tenant"),
+    "templates": "template",
+    "webhooks": "webhook",
     "terminals": "terminal",
     "switches": "switch",
     "static": "asset",
 }
 _CONSTANTS = {"port": 8000, "provider": "installation", "switch": "admins_only", "asset": "favicon.svg"}
+_CONSTANTS |= {"context_id": "python", "tool": "run_code"}
 _UNDOING = {
     "/network": ("PATCH", {"admins_only": False}),
     "/budget": ("DELETE", None),
@@ -71,6 +74,12 @@ class World:
                 "tenant",
             ):
                 self._made.pop(kind, None)
+        if "/webhooks" in route:
+            self._made.pop("delivery_id", None)
+        for kind in ("template", "webhook"):  # Each would keep the portal busy.
+            for each in every(self.api, f"/{kind}s") if f"/{kind}s" in route else ():
+                if each["id"] != self._made.get(kind):
+                    self.api.delete(f"/{kind}s/{each['id']}")
         if "credentials/<id>" in route:
             self._made.pop("grant_id", None)
         if "session" in self._made and re.search("/files|/pause|/rewind", route):
@@ -139,6 +148,15 @@ class World:
 
     def _grant_id(self):
         return self._new(f"{self.box.url}/grants", credential=self.get("credential"))
+
+    def _template(self):
+        return self._new("/templates", name=MARK, snapshot=self.get("snapshot_id"))
+
+    def _webhook(self):
+        return self._new("/webhooks", url=f"{self.provider.issuer}/{MARK}", types=["webhook"])
+
+    def _delivery_id(self):
+        return self._new(f"/webhooks/{self.get('webhook')}/test")
 
     def _member(self):
         return Person(self.portal, self.tenant, "viewer").id

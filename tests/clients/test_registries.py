@@ -85,6 +85,23 @@ def test_npm_installs(box):
     assert box.sh("npm install @team/greeter >&2 && node -r @team/greeter -e 0") == "hello from npm\n"
 
 
+def test_packages_from_one_call_outlast_a_pause_a_rewind_and_a_fork(site):
+    box = Box.create(site, snapshot_interval=0)
+    assert box.cell("import first")["error"]["name"] == "ModuleNotFoundError"
+    for manager, name in {"pip": "first>=1", "npm": "@team/greeter", "apt": "greeter"}.items():
+        assert ok(box.post("/packages", manager=manager, packages=[name]))["exit_code"] == 0
+    assert box.cell("import first")["stdout"] == "hello from first\n"
+    assert box.cell("import '@team/greeter'", "js")["stdout"] == "hello from npm\n"
+    installed = box.snapshot(memory=False)
+    box.sh("sudo rm -r /usr/bin/greeter node_modules")
+    box.pause()
+    box.rewind(installed["id"])
+    for each in (box, *box.fork()):
+        said = each.sh("python3 -c 'import first'; node -r @team/greeter -e 0; greeter")
+        assert said.split()[2::3] == ["first", "npm", "apt"]
+        each.delete()
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_apt_installs_in_a_new_session_with_the_mirrors_own_key(site, backend):
     box = box_on(site, backend)

@@ -4,9 +4,13 @@ import socket
 import time
 from base64 import b64encode
 from contextlib import suppress
+from uuid import UUID
 
 import pytest
 
+from builds.references import Reference
+from builds.registries import Registry
+from events.actions import delivering
 from space_runtime.egress import AddressRules
 from tenants import outbound
 from tests.clients.outside import TcpMock
@@ -37,7 +41,12 @@ def test_an_address_that_a_tenant_typed_is_not_dialled_if_it_leads_inwards(owner
         owner.post("/credentials", 400, **usual | {"name": "b"}, kind="oauth2", client_id="a", issuer=url),
         owner.put("/sign-in-rules/sso", 400, issuer=url, client_id="a", client_secret=SECRET),
     ]
-    for answer in answers:
+    hook = owner.post("/webhooks", url=url)["id"]
+    owner.post(f"/webhooks/{hook}/test")
+    delivering._serve(UUID(hook))
+    with pytest.raises(outbound.CallFailed) as pull:
+        Registry(Reference.parse("inner.example/app"), "", "").parts()
+    for answer in [*answers, owner.list(f"/webhooks/{hook}/deliveries"), pull.value]:
         assert "inner.example leads to" in str(answer) and address not in str(answer)
     assert dialled == []
 

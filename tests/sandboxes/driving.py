@@ -116,6 +116,14 @@ class Box:
             "POST", f"{self.url}/commands", json={"command": command, "stream": True, **fields}
         )
 
+    def cell(self, code, language=None, **fields):
+        return ok(self.post("/code", code=code, **({"language": language} if language else {}), **fields))
+
+    def value(self, code, language=None, **fields):
+        result = self.cell(code, language, **fields)
+        assert result["error"] is None, result
+        return result["value"]
+
     def has(self, path):
         return self.get("/files/stat", path=path).status_code == 200
 

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 from space_runtime.setup.cache import default_cache, fingerprint, locked
 from tests.support.waiting import need
@@ -17,6 +18,12 @@ def conda_tool(*packages):
     """The folder whose `bin` holds these conda-forge packages, each given as `name=version`."""
     create = ("micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge")
     return _installed(packages, lambda folder: [*create, "--prefix", folder, *packages])
+
+
+def wheels(python, *packages):
+    """The folder that holds these packages' wheels and all that they need, for that version of Python."""
+    download = (sys.executable, "-m", "pip", "download", "--only-binary=:all:", f"--python-version={python}")
+    return _installed((*packages, python), lambda folder: [*download, "--dest", folder, *packages])
 
 
 def _installed(packages, command_for):

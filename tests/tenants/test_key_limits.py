@@ -1,5 +1,6 @@
 """Scopes, expiry, and keys for one session."""
 
+import re
 from copy import copy
 from datetime import datetime, timedelta
 
@@ -79,7 +80,7 @@ def test_a_key_for_one_session_is_brief_and_sees_no_other(api, owner):
 def test_the_routes_that_are_open_to_such_a_key_exist():
     known = {(route, method) for route, methods in expectations().items() for method in methods}
     for route, methods in OPEN_ROUTES.items():
-        plain = "/api/v1/" + route.replace("uuid:", "").replace("str:", "")
+        plain = "/api/v1/" + re.sub(r"<\w+:", "<", route)
         assert {(plain, method) for method in methods.split()} <= known
 
 

@@ -43,9 +43,9 @@ def advance_all() -> None:
 
 
 def _delete_stray_forks() -> None:
-    """A crash, or the deletion of the session under test, leaves a fork that no running step names."""
+    """A crash, or the deletion of the session under test, leaves a throwaway that no job names."""
     in_use = BisectionStep.objects.filter(ended_at=None, fork__isnull=False).values("fork")
-    for fork in Session.objects.filter(throwaway=True).exclude(pk__in=in_use):
+    for fork in Session.objects.filter(throwaway=True, building=None).exclude(pk__in=in_use):
         delete_session(fork)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import transaction
+from django.dispatch import Signal
 from django.utils import timezone
 
 from sandboxes import admission, lifecycle
@@ -19,6 +20,9 @@ from tenants.errors import Conflict, Invalid, RateLimited
 MAX_RUNNING = 3
 MAX_KEPT = 50
 MAX_TIMEOUT_SECONDS = 6 * 3600
+
+# Sent with `bisection` and `state` inside the transaction that ends it.
+bisection_ended = Signal()
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,7 @@ def finish(bisection: Bisection, state: BisectionState, message: str, **outcome:
             state=state, message=message, ended_at=timezone.now(), line=[], **outcome
         ):
             bisection.steps.filter(ended_at=None).update(ended_at=timezone.now())
+            bisection_ended.send(Bisection, bisection=bisection, state=state)
     for fork in Session.objects.filter(bisection_step__bisection=bisection):
         delete_session(fork)
 

@@ -1,0 +1,1 @@
+"""Making templates: from commands, snapshots and OCI images."""

@@ -1,0 +1,1 @@
+"""`templates` has what people ask for, and `job` carries out the builds."""

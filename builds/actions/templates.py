@@ -1,0 +1,150 @@
+"""Asking for a template, and deleting one."""
+
+import hashlib
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import transaction
+from django.dispatch import Signal
+from django.utils import timezone
+
+from builds.limits import MAX_TEMPLATES
+from builds.models import Build, Origin
+from builds.references import Reference
+from sandboxes import admission, storage, vaults
+from sandboxes.actions.sessions import place
+from sandboxes.models import BASE_TEMPLATE, Template, TemplateState
+from sandboxes.templates import ready_template, visible_templates
+from snapshots.actions.collection import want_collection_for
+from snapshots.models import Snapshot
+from space_runtime.store import Manifest
+from space_runtime.store.copying import put_stream
+from tenants import audit
+from tenants.errors import Conflict, Invalid
+from tenants.models import Member
+from tenants.quotas import locked
+from tenants.rights import Right
+
+DATA = "data"
+DATA_COMMANDS = [
+    "pip install --progress-bar off --no-cache-dir numpy pandas matplotlib pillow",
+    # Makes matplotlib's list of fonts, which would otherwise be among the first chart's changes.
+    "python -c 'import matplotlib.pyplot'",
+]
+
+# Sent with `template` inside the transaction in which it becomes ready or fails.
+build_ended = Signal()
+
+
+def create_template(
+    member: Member,
+    *,
+    name: str,
+    base: str = "",
+    snapshot: Snapshot | None = None,
+    image: str = "",
+    archive: Iterable[bytes] | None = None,
+    **recipe: Any,
+) -> Template:
+    """From one of `base`, `snapshot`, `image` and `archive`. `recipe` has the other fields."""
+    member.require(Right.WORK)
+    admission.check_storage(member.tenant)
+    template = Template(tenant=member.tenant, name=name, state=TemplateState.QUEUED)
+    build = Build(template=template, member=member, key=member.key, by_key=member.key is not None)
+    if snapshot:
+        if snapshot.session.one_off:
+            raise Conflict(
+                "A one-off session can't become a template: its data must end with it.", code="one_off"
+            )
+        build.origin, build.origin_name = Origin.SNAPSHOT, str(snapshot.pk)
+        template.base_address, template.material = snapshot.session.template_address, snapshot.tree
+    elif image:
+        build.origin, build.origin_name = Origin.IMAGE, str(Reference.parse(image))
+    elif archive is not None:
+        build.origin, template.material = Origin.ARCHIVE, _store_archive(member, archive)
+    else:
+        parent = ready_template(member, base, wait=True, field="base")
+        build.origin, build.origin_name = Origin.TEMPLATE, parent.name if parent else BASE_TEMPLATE
+        if parent:
+            template.base_address, template.material = parent.base_address, parent.tree
+    template.base_address = template.base_address or _base_address()
+    build.set_recipe(recipe)
+    with transaction.atomic():
+        locked(member.tenant_id)
+        if visible_templates(member).count() >= MAX_TEMPLATES:
+            raise Conflict(f"The tenant has {MAX_TEMPLATES} templates. Delete one.", code="template_limit")
+        template.save(force_insert=True)
+        build.save(force_insert=True)
+        audit.record(
+            member.tenant, "template.created", template, origin=build.origin, source=build.origin_name
+        )
+    return template
+
+
+def _base_address() -> str:
+    return str(place(None)[0].template_address)
+
+
+def _store_archive(member: Member, chunks: Iterable[bytes]) -> str:
+    rest = iter(chunks)
+    if not (first := next(rest, b"")):
+        raise Invalid("The body is empty. Send the archive as the request's body.")
+    try:
+        with (
+            vaults.reading(),
+            vaults.tenant_vault(member.tenant).writer(keep_free=storage.keep_free()) as writer,
+        ):
+            address = put_stream(writer, itertools.chain([first], rest)).hex()
+            writer.commit()
+    finally:
+        want_collection_for(member.tenant_id)  # Counts it, or frees what a broken upload left.
+    return address
+
+
+def data_template(member: Member) -> Template:
+    """The tenant's own, on today's base. It is built when it is first needed, and again after a failure."""
+    base_address = _base_address()
+    earlier = visible_templates(member).filter(name=DATA)
+    usable = earlier.filter(base_address=base_address).exclude(state=TemplateState.FAILED)
+    if found := usable.first():
+        return found
+    with transaction.atomic():
+        locked(member.tenant_id)
+        earlier.filter(state=TemplateState.FAILED).delete()
+        return usable.first() or create_template(member, name=DATA, commands=DATA_COMMANDS)
+
+
+def files_alone(template: Template, tree: str) -> str:
+    """A manifest with no memory or terminals, which may hold the session's variables."""
+    with vaults.reading(), vaults.tenant_vault(template.tenant).writer() as writer:
+        manifest = writer.put_manifest(Manifest(tree, template.base_address))
+        writer.commit()
+    return manifest
+
+
+def keep_files(template: Template, tree: str) -> None:
+    """From here on the store keeps them for the template's sake."""
+    template.tree, template.manifest = tree, files_alone(template, tree)
+    Template.objects.filter(pk=template.pk).update(tree=tree, manifest=template.manifest)
+
+
+@transaction.atomic
+def conclude(template: Template, failure: str = "") -> None:
+    outcome: dict[str, Any] = {"state": TemplateState.FAILED, "tree": None, "manifest": None}
+    if not failure:
+        digest = hashlib.sha256(f"{template.base_address} {template.tree}".encode()).hexdigest()
+        outcome = {"state": TemplateState.READY, "digest": digest}
+    outcome |= {"message": failure, "ended_at": timezone.now(), "material": None, "builder": None}
+    if Template.objects.filter(pk=template.pk).update(**outcome):
+        template.refresh_from_db()
+        want_collection_for(template.tenant_id)
+        build_ended.send(Template, template=template)
+
+
+@transaction.atomic
+def delete_template(template: Template) -> None:
+    """This also cancels its build. Sessions and snapshots that came from it keep what they need."""
+    audit.record(template.tenant, "template.deleted", template, digest=template.digest)
+    Template.objects.filter(pk=template.pk).delete()
+    want_collection_for(template.tenant_id)

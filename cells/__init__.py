@@ -1,0 +1,1 @@
+"""Code with state: cells, the contexts that run them, and packages."""

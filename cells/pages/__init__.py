@@ -1,0 +1,1 @@
+"""The console beside the terminal. It runs its cells through the REST API."""

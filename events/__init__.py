@@ -1,0 +1,1 @@
+"""What happens in a tenant, as a stream and as webhooks."""

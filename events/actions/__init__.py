@@ -1,0 +1,1 @@
+"""`feed` writes and reads events, `webhooks` changes endpoints, and `delivering` calls them."""

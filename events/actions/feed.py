@@ -1,0 +1,115 @@
+"""A tenant's events, numbered without gaps."""
+
+import asyncio
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from events.limits import KEPT_FOR, MAX_STREAMS
+from events.models import Delivery, EventType, Feed, FeedEvent, Webhook
+from tenants.errors import Invalid, RateLimited, SpaceError
+
+_EXPIRED_AT_ONCE = 2000
+
+_listeners: dict[UUID, dict[asyncio.Event, asyncio.AbstractEventLoop]] = {}
+_listeners_lock = threading.Lock()
+
+
+def matches(kind: str, wanted: Collection[str]) -> bool:
+    """Each of `wanted` is a type, or a family such as `session`. None at all means every one."""
+    return not wanted or kind in wanted or kind.partition(".")[0] in wanted
+
+
+@transaction.atomic
+def publish(
+    tenant_id: UUID,
+    kind: EventType,
+    details: Sequence[dict[str, Any]],
+    session: UUID | None = None,
+    *,
+    only_to: Webhook | None = None,
+) -> list[Delivery]:
+    """One event for each of `details`."""
+    if not details:
+        return []
+    feed, _ = Feed.objects.select_for_update().get_or_create(tenant_id=tenant_id)
+    Feed.objects.filter(pk=feed.pk).update(last=feed.last + len(details))
+    events = FeedEvent.objects.bulk_create(
+        FeedEvent(tenant_id=tenant_id, number=number, type=kind, session=session, data=data)
+        for number, data in enumerate(details, start=feed.last + 1)
+    )
+    enabled = Webhook.objects.filter(tenant_id=tenant_id, enabled=True).only("types")
+    webhooks = [only_to] if only_to else [each for each in enabled if matches(kind, each.types)]
+    transaction.on_commit(partial(_wake, tenant_id))
+    return Delivery.objects.bulk_create(
+        Delivery(webhook=webhook, event=event) for event in events for webhook in webhooks
+    )
+
+
+def latest_number(tenant_id: UUID) -> int:
+    return Feed.objects.filter(pk=tenant_id).values_list("last", flat=True).first() or 0
+
+
+@dataclass(frozen=True)
+class Batch:
+    events: list[FeedEvent]
+    # Where to go on from. It also moves past events that were not wanted.
+    cursor: int
+    more: bool
+
+
+def read(
+    tenant_id: UUID, after: int, limit: int, *, types: Collection[str] = (), session: UUID | None = None
+) -> Batch:
+    """Oldest first. An `after` of 0 starts at the oldest that is kept."""
+    last, rows = latest_number(tenant_id), FeedEvent.objects.filter(tenant_id=tenant_id)
+    if after > last:
+        raise Invalid(f"after: The latest event has the number {last}.", field="after")
+    wanted = Q(type__in=[kind for kind in EventType.values if matches(kind, types)])
+    wanted &= Q(session=session) if session else Q()
+    found = list(rows.filter(wanted, number__gt=after, number__lte=last).order_by("number")[: limit + 1])
+    if 0 < after < last and not rows.filter(number=after + 1).exists():
+        message = f"The events after {after} have expired. Read the present state, and go on from {last}."
+        raise SpaceError(message, code="events_expired", status=410)
+    more = len(found) > limit
+    return Batch(found[:limit], found[limit - 1].number if more else last, more)
+
+
+def expire_old() -> None:
+    old = FeedEvent.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).order_by("created_at")
+    while batch := list(old.values_list("pk", flat=True)[:_EXPIRED_AT_ONCE]):
+        FeedEvent.objects.filter(pk__in=batch).delete()
+
+
+def require_room(tenant_id: UUID) -> None:
+    if len(_listeners.get(tenant_id, ())) >= MAX_STREAMS:
+        message = f"The tenant has {MAX_STREAMS} event streams open, which is the limit."
+        raise RateLimited(message, code="too_many_streams", retry_after=5)
+
+
+@contextmanager
+def listening(tenant_id: UUID) -> Iterator[asyncio.Event]:
+    """It is set when this process has published something for the tenant."""
+    news = asyncio.Event()
+    with _listeners_lock:
+        _listeners.setdefault(tenant_id, {})[news] = asyncio.get_running_loop()
+    try:
+        yield news
+    finally:
+        with _listeners_lock:
+            del _listeners[tenant_id][news]
+
+
+def _wake(tenant_id: UUID) -> None:
+    with _listeners_lock:
+        for news, loop in _listeners.get(tenant_id, {}).items():
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(news.set)

@@ -1,0 +1,21 @@
+from celery import shared_task
+
+from events.actions.delivering import deliver_due
+from events.actions.feed import expire_old
+
+BEAT_SCHEDULE = {
+    "deliver-webhooks": {"task": "events.tasks.deliver", "schedule": 1, "options": {"expires": 1}},
+    "expire-events": {"task": "events.tasks.expire", "schedule": 600, "options": {"expires": 600}},
+}
+
+
+def deliver() -> None:
+    deliver_due()
+
+
+def expire() -> None:
+    expire_old()
+
+
+shared_task(deliver)
+shared_task(expire)

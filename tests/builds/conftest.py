@@ -1,0 +1,1 @@
+from tests.sandboxes.fixtures import box, new_box  # noqa: F401

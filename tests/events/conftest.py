@@ -1,0 +1,1 @@
+from tests.tenants.conftest import owner, stranger  # noqa: F401
