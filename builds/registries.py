@@ -5,6 +5,7 @@ import hashlib
 import json
 import platform
 import re
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _MAX_JSON_BYTES = 4 * 2**20
 _JSON_SECONDS = 30
 _MAX_HOPS = 6
+_MAX_CHALLENGE = 4096
 _CHUNK_BYTES = 2**20
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -109,7 +111,7 @@ class Registry:
     def _answer(self, challenge: str) -> str:
         if not challenge.lower().startswith("bearer "):
             return self._basic
-        asked = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+        asked = dict(re.findall(r'\b(\w{1,32})="([^"]*)"', challenge[:_MAX_CHALLENGE]))
         query = _filled(
             {"service": asked.get("service", ""), "scope": f"repository:{self._reference.repository}:pull"}
         )
@@ -175,7 +177,14 @@ def _for_this_machine(manifests: Any) -> str:
 
 
 def _at_most(reply: requests.Response, size: int) -> Iterator[bytes]:
-    for chunk in reply.raw.stream(_CHUNK_BYTES, decode_content=False):
+    """Large pieces, but one each second however little comes, so that a slow pull can be cancelled."""
+    waiting, due = bytearray(), time.monotonic() + 1
+    while chunk := reply.raw.read1(_CHUNK_BYTES, decode_content=False):
         if (size := size - len(chunk)) < 0:
             raise PullFailed("The registry sent more than it had announced.")
-        yield chunk
+        waiting += chunk
+        if len(waiting) >= _CHUNK_BYTES or time.monotonic() > due:
+            yield bytes(waiting)
+            waiting, due = bytearray(), time.monotonic() + 1
+    if waiting:
+        yield bytes(waiting)

@@ -1,6 +1,9 @@
 from datetime import timedelta
 
 KEPT_FOR = timedelta(days=7)
+MAX_KEPT = 200_000
+# A sandbox can claim any number of commands.
+MAX_COMMANDS_AT_ONCE = 200
 MAX_WEBHOOKS = 20
 MAX_STREAMS = 100
 # Seconds before each further attempt: ten in all, over three days.

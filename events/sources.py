@@ -3,6 +3,7 @@
 from typing import Any
 
 from events.actions.feed import publish
+from events.limits import MAX_COMMANDS_AT_ONCE
 from events.models import EventType
 from network.models import AccessRequest
 from sandboxes.models import Event, EventKind, Session, Template
@@ -43,7 +44,10 @@ def commands_ended(session: Session, journal: Message, **_: Any) -> None:
         each for each in journal["commands"] if each["ended_at"] is not None and each["source"] != "files"
     ]
     said = ("source", "exit_code", "timed_out")
-    details = ({"command": each["id"], **{name: each[name] for name in said}} for each in ended)
+    details = (
+        {"command": each["id"], **{name: each[name] for name in said}}
+        for each in ended[-MAX_COMMANDS_AT_ONCE:]
+    )
     _about(session, EventType.COMMAND_ENDED, *details)
 
 

@@ -5,7 +5,7 @@ from events.actions.feed import expire_old
 
 BEAT_SCHEDULE = {
     "deliver-webhooks": {"task": "events.tasks.deliver", "schedule": 1, "options": {"expires": 1}},
-    "expire-events": {"task": "events.tasks.expire", "schedule": 600, "options": {"expires": 600}},
+    "expire-events": {"task": "events.tasks.expire", "schedule": 60, "options": {"expires": 60}},
 }
 
 

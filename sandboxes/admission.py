@@ -115,7 +115,7 @@ def _too_large(kind: Kind, limit: float, used: float, wanted: float) -> QuotaExc
     return QuotaExceeded(kind, limit, used, advice, None)
 
 
-def check_storage(tenant: Tenant) -> None:
-    if (limit := limit_of(tenant, STORAGE)) and (used := stored_mb(tenant)) >= limit:
+def check_storage(tenant: Tenant, adding_mb: float = 0) -> None:
+    if (limit := limit_of(tenant, STORAGE)) and (used := stored_mb(tenant) + adding_mb) >= limit:
         advice = "Delete sessions or snapshots. Existing sessions still run, pause and resume."
         raise QuotaExceeded(STORAGE, limit, round(used, 1), advice, None)

@@ -6,13 +6,14 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from sandboxes import lifecycle, vaults
+from sandboxes import admission, lifecycle, storage, vaults
 from sandboxes.models import BASE_TEMPLATE, Session, Template, TemplateState
 from space_runtime.store import Manifest
 from space_runtime.store.copying import copy_tree
 from tenants.errors import Conflict, Invalid
 from tenants.models import Member
 from tenants.rights import Right
+from tenants.standing import require_standing
 
 WAIT_SECONDS = 900
 _LOOK_SECONDS = 0.25
@@ -43,6 +44,7 @@ def ready_template(member: Member, given: str, *, wait: bool, field: str = "temp
             raise error
         lifecycle.refuse_during_shutdown()
         time.sleep(_LOOK_SECONDS)
+        require_standing(member)
         template = named_template(member, str(template.pk), field)
     if template and template.state == TemplateState.FAILED:
         raise Conflict(
@@ -71,7 +73,8 @@ def apply(template: Template, session: Session) -> None:
     session.template_address = template.base_address
     session.manifest, session.tree = template.manifest, template.tree
     if session.one_off and template.tree:
-        with vaults.reading(), vaults.session_vault(session).writer() as writer:
+        admission.admit_new(session)  # Again later, but a refusal should come before the work.
+        with vaults.reading(), vaults.session_vault(session).writer(keep_free=storage.keep_free()) as writer:
             session.tree = copy_tree(vaults.tenant_vault(session.tenant), template.tree, writer)
             session.manifest = writer.put_manifest(Manifest(session.tree, template.base_address))
             writer.commit()

@@ -19,6 +19,7 @@ from space_client.results import (
     Rewound,
     SessionInfo,
     Snapshot,
+    Table,
     Template,
     ToolAnswer,
 )
@@ -27,6 +28,6 @@ from space_client.session import AsyncSession, Session
 __all__ = [
     "ApiError", "AsyncClient", "AsyncSession", "Bisection", "CellError", "CellResult", "Change", "Client",
     "ClientError", "CommandRecord", "CommandResult", "Context", "Credential", "Entry", "Event", "Grant",
-    "Output", "Result", "Rewound", "RunFailed", "Session", "SessionInfo", "Snapshot", "Template",
-    "ToolAnswer", "Unreachable",
+    "Output", "Result", "Rewound", "RunFailed", "Session", "SessionInfo", "Snapshot", "Table",
+    "Template", "ToolAnswer", "Unreachable",
 ]  # fmt: skip

@@ -43,11 +43,11 @@ class Api:
     async def create(self, path: str, body: Json) -> Any:
         return await self.call("POST", path, body, headers={"Idempotency-Key": str(uuid4())})
 
-    async def call_off(self, path: str, cause: BaseException) -> None:
+    async def call_off(self, path: str, cause: BaseException, body: Json | None = None) -> None:
         """Ends work whose caller has given up. After a pause or a lost connection, the work goes on."""
         if not isinstance(cause, ClientError | GeneratorExit):
             with suppress(ClientError):
-                await self.call("POST", path)
+                await self.call("POST", path, body)
 
     async def pages(self, path: str, /, **query: Any) -> AsyncGenerator[Json, None]:
         rest = _encoded({"limit": 200, **query})

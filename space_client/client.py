@@ -14,7 +14,7 @@ from space_client.errors import ApiError, RunFailed, Unreachable
 from space_client.links import AwaitingLink, BlockingLink, Link
 from space_client.local_files import OnProgress
 from space_client.results import Credential, Event, Snapshot, Template, ToolAnswer
-from space_client.session import AsyncSession, BaseSession, Session, snapshot_id
+from space_client.session import AsyncSession, BaseSession, Session
 from space_client.session_files import LocalPath
 from space_client.settings import Settings
 from space_client.styles import Awaiting, Blocking, call, finish, stream
@@ -108,7 +108,8 @@ class BaseClient(Generic[S]):
         **options: Any,
     ) -> Template:
         """From one of `base`, `snapshot` and `image`, and then `commands`. Returns once it is ready."""
-        body = given(name=name, base=base, snapshot=snapshot_id(snapshot), image=image, **options)
+        start = snapshot.id if isinstance(snapshot, Snapshot) else snapshot
+        body = given(name=name, base=base, snapshot=start, image=image, **options)
         body["commands"] = [commands] if isinstance(commands, str) else commands
         return await self._built((await self._api.create("/templates", body))["id"], on_log)
 

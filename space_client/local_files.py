@@ -4,7 +4,7 @@ import os
 import shutil
 import tarfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -23,6 +23,15 @@ def pieces(file: IO[bytes], on_progress: OnProgress) -> Iterator[bytes]:
         done += len(piece)
         if on_progress:
             on_progress(done, total)
+
+
+def receiving(path: Path) -> AbstractContextManager[IO[bytes]]:
+    """For a path that the user named, which may be a pipe or a device."""
+    return (
+        path.open("wb")
+        if (path.exists() and not path.is_file()) or path.parent == Path("/dev")
+        else replacing(path)
+    )
 
 
 @contextmanager
@@ -45,17 +54,30 @@ def pack(folder: Path, into: IO[bytes]) -> None:
             archive.add(entry, entry.name)
 
 
-def unpack(file: IO[bytes], folder: Path) -> None:
-    """The archive is a sandbox's, so nothing in it may lead out of `folder`. Devices are left out."""
+def unpack(file: IO[bytes], folder: Path) -> list[str]:
+    """The archive is a sandbox's, so nothing in it may lead out of `folder`. Returns what was left out."""
     folder.mkdir(parents=True, exist_ok=True)
     root = folder.resolve()
     file.seek(0)
+    left_out = []
     try:
         with tarfile.open(fileobj=file, mode="r:") as archive:
             for member in archive:
-                _create(archive, member, _inside(root, member.name))
+                path = _inside(root, member.name)
+                if member.isdev() or (member.issym() and _leads_out(member.linkname, path.relative_to(root))):
+                    left_out.append(member.name)
+                else:
+                    _create(archive, member, path)
+        return left_out
     except (tarfile.TarError, KeyError, RecursionError):
         raise ClientError("The session sent a damaged archive.") from None
+
+
+def _leads_out(target: str, link: Path) -> bool:
+    """A later copy might follow it. After a name, which may be another link, `..` could lead anywhere."""
+    parts = PurePosixPath(target).parts
+    climbed = parts.count("..")
+    return target.startswith("/") or ".." in parts[climbed:] or climbed >= len(link.parts)
 
 
 def _inside(root: Path, name: str) -> Path:

@@ -70,6 +70,16 @@ class CommandResult(Record):
         return self
 
 
+@dataclass(frozen=True, kw_only=True)
+class Table(Record):
+    """The first 1,000 rows. `total_rows` is None if there are more, and nobody has counted them."""
+
+    columns: list[str]
+    rows: list[list[Any]]
+    total_rows: int | None
+    truncated: bool
+
+
 @dataclass(frozen=True)
 class Result:
     """One value that a cell showed, by MIME type."""
@@ -85,12 +95,11 @@ class Result:
         return base64.b64decode(self.data["image/png"]) if "image/png" in self.data else None
 
     @property
-    def rows(self) -> list[dict[str, Any]] | None:
-        """Of a data frame or a query: the first 1,000."""
+    def table(self) -> Table | None:
+        """Of a data frame or a query."""
         if (table := self.data.get(_TABLE)) is None:
             return None
-        names = [column["name"] for column in table["columns"]]
-        return [dict(zip(names, row, strict=True)) for row in table["rows"]]
+        return Table.of(table, columns=[column["name"] for column in table["columns"]])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,11 +137,16 @@ class CellResult(Record):
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        """Of its last table."""
-        for result in reversed(self.check().results):
-            if (rows := result.rows) is not None:
-                return rows
-        raise RunFailed("The cell showed no table.")
+        """All of its last table, by column name. Raises RunFailed rather than give a part."""
+        if not (tables := [each.table for each in self.check().results if each.table]):
+            raise RunFailed("The cell showed no table.")
+        if (table := tables[-1]).truncated:
+            raise RunFailed(
+                "The table was cut. Write it to a file, or take its start from `results[-1].table`."
+            )
+        if len(set(table.columns)) < len(table.columns):
+            raise RunFailed("Two columns have one name. Rename one, or use `results[-1].table`.")
+        return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
 
     def save_png(self, path: str | os.PathLike[str]) -> None:
         """Its last chart or picture."""

@@ -1,7 +1,9 @@
 """One session: its life and its history."""
 
 from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar, cast
+from uuid import UUID
 
 from space_client.api import Api, Json, given
 from space_client.errors import ApiError, ClientError
@@ -13,10 +15,6 @@ from space_client.styles import Awaiting, Blocking, call, finish, stream
 S = TypeVar("S")
 
 _LOOK_SECONDS = 0.5
-
-
-def snapshot_id(snapshot: Snapshot | str | None) -> str | None:
-    return snapshot.id if isinstance(snapshot, Snapshot) else snapshot
 
 
 class BaseSession(Running, Files, Generic[S]):
@@ -92,7 +90,7 @@ class BaseSession(Running, Files, Generic[S]):
         path: str | None = None,
     ) -> AsyncGenerator[Change, None]:
         """By default from its creation to now."""
-        async for each in self._api.pages(f"{self._path}/changes", **_between(since, until, path)):
+        async for each in self._api.pages(f"{self._path}/changes", **await self._between(since, until, path)):
             yield Change.of(each)
 
     @call
@@ -104,13 +102,17 @@ class BaseSession(Running, Files, Generic[S]):
         path: str | None = None,
     ) -> str:
         """The same as a patch. Bytes that aren't UTF-8 are held as in `os.fsdecode`."""
-        async with self._api.open("GET", f"{self._path}/diff", query=_between(since, until, path)) as chunks:
+        async with self._api.open(
+            "GET", f"{self._path}/diff", query=await self._between(since, until, path)
+        ) as chunks:
             return b"".join([chunk async for chunk in chunks]).decode(errors="surrogateescape")
 
     @call
     async def rewind(self, snapshot: Snapshot | str) -> Rewound:
         """Put its memory and files back. To undo that, rewind to the result's `undo_snapshot`."""
-        details = await self._api.create(f"{self._path}/rewind", {"snapshot": snapshot_id(snapshot)})
+        details = await self._api.create(
+            f"{self._path}/rewind", {"snapshot": await self._snapshot_id(snapshot)}
+        )
         self._heard(details)
         return Rewound.of(details)
 
@@ -119,7 +121,7 @@ class BaseSession(Running, Files, Generic[S]):
         self, count: int = 1, *, snapshot: Snapshot | str | None = None, name: str = ""
     ) -> list[S]:
         """Copies of it, by default as it is now."""
-        body = given(count=count, snapshot=snapshot_id(snapshot), name=name)
+        body = given(count=count, snapshot=await self._snapshot_id(snapshot), name=name)
         made = (await self._api.create(f"{self._path}/fork", body))["results"]
         return [cast(S, type(self)(self._api, each, made_here=True)) for each in made]
 
@@ -135,7 +137,9 @@ class BaseSession(Running, Files, Generic[S]):
         **options: Any,
     ) -> Bisection:
         """Find the first snapshot at which `command` fails. `options` are further fields of the REST call."""
-        body = given(command=command, good=snapshot_id(good), bad=snapshot_id(bad), **options)
+        body = given(
+            command=command, good=await self._snapshot_id(good), bad=await self._snapshot_id(bad), **options
+        )
         path = f"/bisections/{(await self._api.create(f'{self._path}/bisections', body))['id']}"
         try:
             while (found := Bisection.of(await self._api.call("GET", path))).state == "running":
@@ -161,9 +165,21 @@ class BaseSession(Running, Files, Generic[S]):
                 return
         raise ClientError(f"The session is granted no credential {credential!r}.")
 
+    async def _between(
+        self, since: Snapshot | str | None, until: Snapshot | str | None, path: str | None
+    ) -> Json:
+        return {"from": await self._snapshot_id(since), "to": await self._snapshot_id(until), "path": path}
 
-def _between(since: Snapshot | str | None, until: Snapshot | str | None, path: str | None) -> Json:
-    return {"from": snapshot_id(since), "to": snapshot_id(until), "path": path}
+    async def _snapshot_id(self, snapshot: Snapshot | str | None) -> str | None:
+        """A name stands for the session's newest snapshot of that name."""
+        if not isinstance(snapshot, str):
+            return snapshot.id if snapshot else None
+        with suppress(ValueError):
+            return str(UUID(snapshot))
+        async for each in self._api.pages(f"{self._path}/snapshots", named=True):
+            if each["name"] == snapshot:
+                return str(each["id"])
+        raise ClientError(f"The session has no snapshot named {snapshot!r}.")
 
 
 class Session(BaseSession["Session"], Blocking):

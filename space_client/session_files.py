@@ -64,26 +64,30 @@ class Files:
             )
 
     @call
-    async def download(self, path: str, local: LocalPath, *, on_progress: OnProgress = None) -> None:
-        """A file or a whole folder. A file that is already there stays until the new one is whole."""
+    async def download(self, path: str, local: LocalPath, *, on_progress: OnProgress = None) -> list[str]:
+        """A file or a whole folder. Returns the names left out: devices, and links that lead out of it."""
         entry, target = await self._stat(path), Path(local).expanduser()
         if entry.type == "folder":
             with tempfile.TemporaryFile() as archive:
                 await self._fetch(
                     "files/archive", {"path": path, "format": "tar"}, archive, None, on_progress
                 )
-                await self._api.link.offload(partial(local_files.unpack, archive, target))
+                return await self._api.link.offload(partial(local_files.unpack, archive, target))
         else:
-            with local_files.replacing(target) as file:
+            with local_files.receiving(target) as file:
                 await self._fetch(
                     "files", {"path": path}, file, entry.size if entry.type == "file" else None, on_progress
                 )
+                if entry.type == "file" and entry.mode & 0o100 and file.name != str(target):
+                    os.fchmod(file.fileno(), os.fstat(file.fileno()).st_mode | 0o100)
+        return []
 
     async def _fetch(
         self, route: str, query: Json, file: IO[bytes], size: int | None, on_progress: OnProgress
     ) -> None:
         async with self._api.open("GET", f"{self._path}/{route}", query=query) as chunks:
+            done = 0
             async for chunk in chunks:
-                file.write(chunk)
+                done += file.write(chunk)
                 if on_progress:
-                    on_progress(file.tell(), size)
+                    on_progress(done, size)

@@ -192,7 +192,9 @@ class Running:
                         value = event["data"].get("text/plain") if event["main"] else value
         except BaseException as error:
             if started:
-                await self._api.call_off(f"{self._context_path(started['context_id'])}/interrupt", error)
+                await self._api.call_off(
+                    f"{self._context_path(started['context_id'])}/interrupt", error, {"cell": started["id"]}
+                )
             raise
         return CellResult.of(
             started | event | printed.texts() | {"results": results, "value": value},

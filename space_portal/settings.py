@@ -255,6 +255,7 @@ LOGGING = {
         "django.security": {"level": "CRITICAL"},
         # Below this level these print URLs, frames and the arguments of jobs.
         **{name: {"level": "WARNING"} for name in ("asyncio", "celery", "daphne", "kombu")},
+        "urllib3": {"level": "ERROR"},  # Its warnings hold URLs, and a webhook's path may be a secret.
         "twisted": {"level": "ERROR"},  # It warns of every refused websocket.
     },
 }

@@ -56,6 +56,7 @@ def run_code(member: Member, session: Session, **cell: Any) -> Answer:
     text = sections(
         [
             ("", "The interpreter had died, so its variables are lost." if finished.ending.restarted else ""),
+            ("", "It printed too much, so the end of that is lost." if finished.ending.truncated else ""),
             ("stdout", outcome.stdout),
             ("stderr", outcome.stderr),
             ("result", "\n".join(texts)),

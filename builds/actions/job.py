@@ -3,9 +3,9 @@
 import logging
 import threading
 from contextlib import suppress
-from uuid import UUID
+from uuid import UUID, uuid5
 
-from django.db.models import F
+from django.db.models import F, Max
 
 from builds.actions import logs
 from builds.actions.images import unpack_image
@@ -26,13 +26,14 @@ _PENDING = (TemplateState.QUEUED, TemplateState.BUILDING)
 
 
 def build_next() -> None:
-    """One at a time for each tenant, so that none can keep the others waiting."""
+    """One at a time for each tenant, and tenants in turn, so that none can keep the others waiting."""
     if not _threads.acquire(blocking=False):
         return
     try:
-        waiting = Template.objects.filter(state__in=_PENDING).order_by("created_at")
+        waiting = Template.objects.filter(state__in=_PENDING).alias(served=Max("tenant__templates__ended_at"))
+        waiting = waiting.order_by(F("served").asc(nulls_first=True), "created_at")
         for pk, tenant_id in waiting.values_list("pk", "tenant_id") if links.linked_nodes() else ():
-            with links.turn(UUID(int=tenant_id.int ^ 1), 0) as taken:
+            with links.turn(uuid5(tenant_id, "building"), 0) as taken:
                 if taken and not lifecycle.shutting_down.is_set() and _attempt(pk):
                     return
     finally:

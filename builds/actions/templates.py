@@ -1,7 +1,6 @@
 """Asking for a template, and deleting one."""
 
 import hashlib
-import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,19 +8,19 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
+from builds.actions.archives import store_archive
 from builds.limits import MAX_TEMPLATES
 from builds.models import Build, Origin
 from builds.references import Reference
-from sandboxes import admission, storage, vaults
+from sandboxes import admission, vaults
 from sandboxes.actions.sessions import place
 from sandboxes.models import BASE_TEMPLATE, Template, TemplateState
 from sandboxes.templates import ready_template, visible_templates
 from snapshots.actions.collection import want_collection_for
 from snapshots.models import Snapshot
 from space_runtime.store import Manifest
-from space_runtime.store.copying import put_stream
 from tenants import audit
-from tenants.errors import Conflict, Invalid
+from tenants.errors import Conflict
 from tenants.models import Member
 from tenants.quotas import locked
 from tenants.rights import Right
@@ -50,6 +49,7 @@ def create_template(
     """From one of `base`, `snapshot`, `image` and `archive`. `recipe` has the other fields."""
     member.require(Right.WORK)
     admission.check_storage(member.tenant)
+    _require_room(member)
     template = Template(tenant=member.tenant, name=name, state=TemplateState.QUEUED)
     build = Build(template=template, member=member, key=member.key, by_key=member.key is not None)
     if snapshot:
@@ -62,7 +62,7 @@ def create_template(
     elif image:
         build.origin, build.origin_name = Origin.IMAGE, str(Reference.parse(image))
     elif archive is not None:
-        build.origin, template.material = Origin.ARCHIVE, _store_archive(member, archive)
+        build.origin, template.material = Origin.ARCHIVE, store_archive(member, archive)
     else:
         parent = ready_template(member, base, wait=True, field="base")
         build.origin, build.origin_name = Origin.TEMPLATE, parent.name if parent else BASE_TEMPLATE
@@ -72,8 +72,7 @@ def create_template(
     build.set_recipe(recipe)
     with transaction.atomic():
         locked(member.tenant_id)
-        if visible_templates(member).count() >= MAX_TEMPLATES:
-            raise Conflict(f"The tenant has {MAX_TEMPLATES} templates. Delete one.", code="template_limit")
+        _require_room(member)
         template.save(force_insert=True)
         build.save(force_insert=True)
         audit.record(
@@ -86,20 +85,9 @@ def _base_address() -> str:
     return str(place(None)[0].template_address)
 
 
-def _store_archive(member: Member, chunks: Iterable[bytes]) -> str:
-    rest = iter(chunks)
-    if not (first := next(rest, b"")):
-        raise Invalid("The body is empty. Send the archive as the request's body.")
-    try:
-        with (
-            vaults.reading(),
-            vaults.tenant_vault(member.tenant).writer(keep_free=storage.keep_free()) as writer,
-        ):
-            address = put_stream(writer, itertools.chain([first], rest)).hex()
-            writer.commit()
-    finally:
-        want_collection_for(member.tenant_id)  # Counts it, or frees what a broken upload left.
-    return address
+def _require_room(member: Member) -> None:
+    if visible_templates(member).count() >= MAX_TEMPLATES:
+        raise Conflict(f"The tenant has {MAX_TEMPLATES} templates. Delete one.", code="template_limit")
 
 
 def data_template(member: Member) -> Template:

@@ -1,6 +1,6 @@
 """Contexts live in the sandbox's memory, so a rewind or a fork takes them along."""
 
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from cells import replies
 from cells.replies import Context
@@ -28,10 +28,12 @@ def create_context(session: Session, *, language: str = "python", cwd: str | Non
     return guests.call(session, "context.create", args, replies.context)
 
 
-def interrupt_context(session: Session, context_id: str) -> Context:
-    """Returns once its cell has ended."""
+def interrupt_context(session: Session, context_id: str, cell: UUID | None = None) -> Context:
+    """Returns once its cell has ended. With `cell`, no other is stopped."""
     audit.record(session.tenant, "context.interrupted", session, context=context_id)
-    return guests.call(session, "context.interrupt", {"id": context_id}, replies.context)
+    return guests.call(
+        session, "context.interrupt", {"id": context_id, "cell": cell and str(cell)}, replies.context
+    )
 
 
 def restart_context(session: Session, context_id: str) -> Context:

@@ -12,7 +12,14 @@ from uuid import uuid4
 from django.conf import settings
 
 from cells import replies
-from cells.limits import MAX_CELL_BYTES, MAX_LISTED_CHANGES, MAX_RESULT_BYTES, MAX_RESULTS, TYPESCRIPT
+from cells.limits import (
+    MAX_CELL_BYTES,
+    MAX_JSON_VALUES,
+    MAX_LISTED_CHANGES,
+    MAX_RESULT_BYTES,
+    MAX_RESULTS,
+    TYPESCRIPT,
+)
 from cells.replies import Context, Ending, Failure, Shown
 from sandboxes import guests, links, vaults
 from sandboxes.actions.sessions import delete_session
@@ -62,7 +69,7 @@ class RunningCell:
         self._attendance: links.Attendance | None = links.attend(session.pk)
         self._readers = decoders(TEXT, after_cut=False)
         self._line = bytearray()
-        self._bytes = self._results = 0
+        self._bytes = self._results = self._values = 0
 
     async def events(self) -> AsyncGenerator[Event | None, None]:
         """None marks a quiet spell, and Finished comes last."""
@@ -98,7 +105,12 @@ class RunningCell:
         if name := STREAMS.get(item[0]):
             return [Printed(name, text)] if (text := self._readers[name].decode(item[1:])) else []
         self._results += item.count(b"\n")
-        if self._results > MAX_RESULTS or len(self._line) > MAX_RESULT_BYTES:
+        self._values += sum(map(item.count, b"[{,"))
+        if (
+            self._results > MAX_RESULTS
+            or len(self._line) > MAX_RESULT_BYTES
+            or self._values > MAX_JSON_VALUES
+        ):
             raise malformed("a cell's results")
         *ends, rest = item[1:].split(b"\n")
         found: list[Event | None] = []

@@ -119,6 +119,10 @@ class NewContextSerializer(OptionsSerializer):
         return "javascript" if language == TYPESCRIPT else language
 
 
+class InterruptSerializer(OptionsSerializer):
+    cell = serializers.UUIDField(required=False, help_text="Stop this cell or none.")
+
+
 class ContextSerializer(serializers.Serializer[Any]):
     id = serializers.CharField()
     language = serializers.CharField()

@@ -16,6 +16,7 @@ from cells.api.serializers import (
     ContextSerializer,
     FinishedSerializer,
     InstallSerializer,
+    InterruptSerializer,
     NewCellSerializer,
     NewContextSerializer,
     cell_data,
@@ -104,11 +105,16 @@ class ContextView(APIView):
 @_tagged
 class InterruptView(APIView):
     @extend_schema(
-        summary="Stop a context's cell and keep its state", request=None, responses=ContextSerializer
+        summary="Stop a context's cell and keep its state",
+        request=InterruptSerializer,
+        responses=ContextSerializer,
     )
     def post(self, request: ApiRequest, id: UUID, context_id: str) -> Response:
         session = access_session(request.member, id, need=Right.WORK)
-        return Response(ContextSerializer(contexts.interrupt_context(session, context_id)).data)
+        context = contexts.interrupt_context(
+            session, context_id, **validated(InterruptSerializer, request.data)
+        )
+        return Response(ContextSerializer(context).data)
 
 
 @_tagged

@@ -28,21 +28,28 @@ from tenants.api.formats import encode_json
 log = logging.getLogger(__name__)
 
 # Not the worker's own threads, which a few slow receivers would take from the reconciler.
-_callers = ThreadPoolExecutor(8, thread_name_prefix="webhook")
+_callers = ThreadPoolExecutor(32, thread_name_prefix="webhook")
+_CALLS_OF_A_TENANT = 4
 _SLICE_SECONDS = 3
 _GONE = 410
 
-_busy: set[UUID] = set()
+# The webhooks that are being served, with their tenants.
+_busy: dict[UUID, UUID] = {}
 _busy_lock = threading.Lock()
 
 
 def deliver_due() -> None:
-    """Each webhook gets one call at a time."""
-    due = Delivery.objects.filter(due_at__lte=timezone.now()).values_list("webhook", flat=True).distinct()
-    for pk in due:
+    """Each webhook gets one call at a time, and a tenant a few."""
+    due = list(
+        Delivery.objects.filter(due_at__lte=timezone.now())
+        .values_list("webhook", "webhook__tenant")
+        .distinct()
+    )
+    random.shuffle(due)  # Or the same slow ones would always take their tenant's share.
+    for pk, tenant_id in due:
         with _busy_lock:
-            if pk not in _busy:
-                _busy.add(pk)
+            if pk not in _busy and [*_busy.values()].count(tenant_id) < _CALLS_OF_A_TENANT:
+                _busy[pk] = tenant_id
                 _callers.submit(tidily, partial(_serve, pk))
 
 
@@ -61,7 +68,7 @@ def _serve(pk: UUID) -> None:
         log.exception("Webhook %s could not be served.", pk)
     finally:
         with _busy_lock:
-            _busy.discard(pk)
+            _busy.pop(pk, None)
 
 
 def _signed_headers(webhook: Webhook, name: str, body: bytes) -> dict[str, str]:

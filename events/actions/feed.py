@@ -10,10 +10,10 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from events.limits import KEPT_FOR, MAX_STREAMS
+from events.limits import KEPT_FOR, MAX_KEPT, MAX_STREAMS
 from events.models import Delivery, EventType, Feed, FeedEvent, Webhook
 from tenants.errors import Invalid, RateLimited, SpaceError
 
@@ -84,7 +84,12 @@ def read(
 
 
 def expire_old() -> None:
-    old = FeedEvent.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).order_by("created_at")
+    _delete(FeedEvent.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).order_by("created_at"))
+    for tenant_id, last in Feed.objects.filter(last__gt=MAX_KEPT).values_list("tenant", "last"):
+        _delete(FeedEvent.objects.filter(tenant=tenant_id, number__lte=last - MAX_KEPT).order_by("number"))
+
+
+def _delete(old: QuerySet[FeedEvent]) -> None:
     while batch := list(old.values_list("pk", flat=True)[:_EXPIRED_AT_ONCE]):
         FeedEvent.objects.filter(pk__in=batch).delete()
 

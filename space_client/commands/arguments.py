@@ -131,7 +131,7 @@ def _templates(commands: Any) -> None:
     build.add_argument("name", metavar="NAME")
     origin = build.add_mutually_exclusive_group()
     origin.add_argument("--base", metavar="TEMPLATE")
-    origin.add_argument("--snapshot", metavar="ID")
+    origin.add_argument("--snapshot", metavar="SESSION:SNAPSHOT")
     origin.add_argument("--image", metavar="REGISTRY/NAME:TAG")
     origin.add_argument("--archive", metavar="FILE", help="an image, as `docker save` writes it")
     build.add_argument("--username", help="for the registry; the password is asked for, or piped in")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from space_client.client import Client
 from space_client.commands.finding import find_session
-from space_client.commands.printing import Progress, report
+from space_client.commands.printing import Progress, note, report
 from space_client.errors import ApiError, ClientError
 from space_client.session import Session
 
@@ -29,7 +29,8 @@ def run(client: Client, options: Namespace) -> None:
             if target.endswith("/") or os.path.isdir(target):
                 os.makedirs(target, exist_ok=True)
                 target = os.path.join(target, _name(source, options.source))
-            session.download(source or ".", target, on_progress=progress)
+            for name in session.download(source or ".", target, on_progress=progress):
+                note(f"Left out {name!r}: a device, or a link that leads out of the folder.")
     report(options, {"session": session.id, "source": source, "target": target})
 
 

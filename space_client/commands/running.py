@@ -42,6 +42,7 @@ def run(client: Client, options: Namespace) -> int:
         on_output=None if options.json else _write,
     )
     report(options, result.raw)
+    _note_loss(result.truncated and options.json)
     if result.timed_out or result.limit:
         note(f"space: The command met its limit on {result.limit or 'time'}.")
     return _TIMED_OUT if result.timed_out else result.exit_code
@@ -55,9 +56,15 @@ def _cell(session: Session, code: str, options: Namespace) -> int:
         code, options.language, env=dict(options.env), timeout=timeout, on_output=on_output
     )
     report(options, result.raw, *(tame(line) for each in result.results for line in each.text.splitlines()))
+    _note_loss(result.truncated)
     if (error := result.error) and not options.json:
         note(error.traceback if error.name in error.traceback else f"{error.name}: {error.message}")
     return _TIMED_OUT if result.timed_out else int(error is not None)
+
+
+def _note_loss(truncated: bool) -> None:
+    if truncated:
+        note("space: Some of its output was left out. Write it to a file instead.")
 
 
 def _write(output: Output) -> None:

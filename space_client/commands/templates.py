@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from space_client.client import Client
-from space_client.commands.finding import pick
+from space_client.commands.finding import find_session, find_snapshot, pick
 from space_client.commands.printing import Progress, ask_secret, report, show_log, table
 from space_client.errors import ClientError
 
@@ -17,6 +17,9 @@ def ls(client: Client, options: Namespace) -> None:
 def build(client: Client, options: Namespace) -> None:
     if not options.archive:
         origin = {name: getattr(options, name) for name in ("base", "snapshot", "image", "username")}
+        session, _, snapshot = (options.snapshot or "").rpartition(":")
+        if session:
+            origin["snapshot"] = find_snapshot(find_session(client, session), snapshot)
         password = options.username and ask_secret("The registry's password")
         made = client.build_template(options.name, options.run, password=password, on_log=show_log, **origin)
     elif options.run:

@@ -14,6 +14,7 @@ EVENT = 3
 # More is dropped, so that a slow caller never holds up a cell, or its interruption.
 _MOST_BYTES = {STDOUT: 4 * 1024 * 1024, STDERR: 4 * 1024 * 1024, EVENT: 24 * 1024 * 1024}
 _MOST_EVENTS = 500
+_MOST_VALUES = 1_000_000
 _PIECE_BYTES = MAX_PAYLOAD - 1
 
 
@@ -32,7 +33,7 @@ class Cell:
         self.output_bytes = 0
         self.truncated = False
         self._room = dict(_MOST_BYTES)
-        self._events = 0
+        self._events = self._values = 0
         self._unsent: deque[bytearray] | None = deque()
 
     def write(self, source: int, data: bytes) -> None:
@@ -42,10 +43,12 @@ class Cell:
 
     def show(self, line: bytes, result: Message) -> None:
         self._remember(f"{result['data'].get('text/plain', '')}\n".encode(errors="replace"))
-        self._events += 1
-        if self._events > _MOST_EVENTS or len(line) >= self._room[EVENT]:
+        too_many = self._events >= _MOST_EVENTS + bool(result.get("main"))  # The last value has a place.
+        values = self._values + sum(map(line.count, b"[{,"))
+        if too_many or len(line) >= self._room[EVENT] or values > _MOST_VALUES:
             self.truncated = True
         else:
+            self._events, self._values = self._events + 1, values
             self._queue(EVENT, line + b"\n")
 
     def fail(self, name: str, message: str, traceback: str = "") -> None:

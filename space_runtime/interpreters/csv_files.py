@@ -13,49 +13,110 @@ import re
 import shutil
 import sys
 from collections.abc import Collection
+from itertools import takewhile
+from typing import NamedTuple
 
+from space_runtime.interpreters import csv_numbers
 from space_runtime.interpreters.quoting import literal
 
 _SAMPLE_BYTES = 256 * 1024
+_MOST_SAMPLED = 50
+_MOST_TITLE_ROWS = 10
 _DELIMITERS = ";\t,|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\r?\n', re.IGNORECASE)
 _LINE_END = re.compile(r"\r\n?|\n")
 _QUOTED = re.compile(r'"[^"]*"?')
-_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?")
-_GROUPED_BY_COMMAS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
-_GROUPED_BY_POINTS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
-_DATE = re.compile(r"\d\d?\.\d\d?\.(\d\d|\d{4})")
-_WITH_POINTS = re.compile(r"[-+]?\d+(\.\d+)+(,\d+)?")
 # With one of these, the query has said itself how to read the file.
-_OWN_WAY = {"columns", "auto_detect", "encoding", "skip", "compression"}
+_OWN_WAY = {"columns", "auto_detect", "compression", "format"}
 
 
-class AmbiguousNumbers(ValueError):
-    pass
+class _Sample(NamedTuple):
+    encoding: str
+    mixed_ends: bool
+    delimiter: str
+    skipped: int
+    rows: list[list[str]]
 
 
-def reading(path: str, scratch: str, given: Collection[str] = ()) -> list[str] | None:
-    """The arguments for `read_csv`, besides those that the query has `given`. None leaves it to DuckDB."""
-    first = path if os.path.isfile(path) else min(glob.glob(path), default="")
-    if not os.path.isfile(first) or _OWN_WAY & set(given) or first.endswith((".gz", ".zst")):
-        return None
-    with open(first, "rb") as file:
-        sample = file.read(_SAMPLE_BYTES)
-    encoding = _encoding(sample)
-    text = sample.decode(encoding, "ignore")
-    mixed_ends = len(set(_LINE_END.findall(_QUOTED.sub("", text.rstrip("\r"))))) > 1
-    if (encoding != "utf-8-sig" or mixed_ends) and first == path:
-        path = _plain_copy(path, encoding, scratch, mixed_ends)
+class CsvFiles:
+    def __init__(self, scratch: str) -> None:
+        self._scratch = scratch
+        # The files that are read through a copy, and how each was when it was copied.
+        self._copied: dict[str, tuple[int, int]] = {}
+
+    def refresh(self) -> None:
+        """A view goes on reading a copy."""
+        for path, stamp in list(self._copied.items()):
+            if os.path.isfile(path) and _stamp(path) != stamp:
+                self._plain_copy(path, _sample(path))
+
+    def reading(self, patterns: list[str], given: Collection[str] = ()) -> tuple[list[str], dict[str, str]]:
+        """The paths to read, and the options to add to those that the query has `given`."""
+        paths = [
+            path
+            for each in patterns
+            for path in ([each] if os.path.isfile(each) else sorted(glob.glob(each)))
+        ]
+        if not paths or _OWN_WAY & set(given) or not all(map(_is_plain_file, paths)):
+            return patterns, {}
+        first, *others = (_sample(path) for path in paths[:_MOST_SAMPLED])
+        options = {}
+        if first.delimiter and not {"delim", "sep", "delimiter"} & set(given):
+            options["delim"] = literal(first.delimiter)
+        if first.delimiter and "skip" not in given:
+            options["skip"] = str(first.skipped)
+        if first.delimiter not in ("", ",") and not {"decimal_separator", "thousands", "all_varchar"} & set(
+            given
+        ):
+            rows = first.rows + [row for other in others for row in other.rows[1:]]
+            options.update(csv_numbers.options(patterns[0], first.delimiter, rows, given))
+        if (
+            paths == patterns[:1]
+            and "encoding" not in given
+            and (first.encoding != "utf-8-sig" or first.mixed_ends)
+        ):
+            patterns = [self._plain_copy(os.path.abspath(paths[0]), first)]
+        return patterns, options
+
+    def _plain_copy(self, path: str, sample: _Sample) -> str:
+        """In UTF-8, with one kind of line end."""
+        if sample.encoding == "cp1252":
+            print(f"{path} is not UTF-8, so it was read as Windows-1252.", file=sys.stderr)
+        copy = os.path.join(self._scratch, hashlib.sha256(os.fsencode(path)).hexdigest() + ".csv")
+        self._copied[path] = _stamp(path)
+        with (
+            open(path, encoding=sample.encoding, newline=None if sample.mixed_ends else "") as old,
+            open(copy, "w", encoding="utf-8", newline="") as new,
+        ):
+            shutil.copyfileobj(old, new)
+        return copy
+
+
+def _is_plain_file(path: str) -> bool:
+    return os.path.isfile(path) and not path.endswith((".gz", ".zst"))
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_mtime_ns, status.st_size
+
+
+def _sample(path: str) -> _Sample:
+    with open(path, "rb") as file:
+        start = file.read(_SAMPLE_BYTES)
+    encoding = _encoding(start)
+    text = start.decode(encoding, "ignore")
+    if len(start) == _SAMPLE_BYTES:
+        text = text[: text.rfind("\n") + 1] or text.rstrip("\r")
+    mixed_ends = len(set(_LINE_END.findall(_QUOTED.sub("", text)))) > 1
     declared = _SEPARATOR_LINE.match(text)
-    text = text[declared.end() if declared else 0 :]
-    whole = len(sample) < _SAMPLE_BYTES
-    delimiter, rows = _split(text, declared[1] if declared else _DELIMITERS, whole)
-    options = {}
-    if delimiter and not {"delim", "sep"} & set(given):
-        options = {"delim": literal(delimiter), "skip": "1" if declared else "0"}
-    if delimiter and delimiter != "," and not {"decimal_separator", "thousands", "all_varchar"} & set(given):
-        options.update(_number_options(first, delimiter, {cell.strip() for row in rows for cell in row}))
-    return [literal(path), *(f"{name} = {value}" for name, value in options.items())]
+    delimiter, rows = _split(
+        text[declared.end() if declared else 0 :], declared[1] if declared else _DELIMITERS
+    )
+    titles = _title_rows(rows)
+    if any(map(any, rows[:titles])):
+        print(f"{path}: Its header was taken to be line {titles + bool(declared) + 1}.", file=sys.stderr)
+    return _Sample(encoding, mixed_ends, delimiter, titles + bool(declared), rows[titles:])
 
 
 def _encoding(sample: bytes) -> str:
@@ -68,48 +129,26 @@ def _encoding(sample: bytes) -> str:
     return "utf-8-sig"
 
 
-def _plain_copy(path: str, encoding: str, scratch: str, mixed_ends: bool) -> str:
-    """In UTF-8, with one kind of line end."""
-    if encoding == "cp1252":
-        print(f"{path} is not UTF-8, so it was read as Windows-1252.", file=sys.stderr)
-    copy = os.path.join(scratch, hashlib.sha256(os.fsencode(os.path.abspath(path))).hexdigest() + ".csv")
-    with (
-        open(path, encoding=encoding, newline=None if mixed_ends else "") as old,
-        open(copy, "w", encoding="utf-8", newline="") as new,
-    ):
-        shutil.copyfileobj(old, new)
-    return copy
+def _title_rows(rows: list[list[str]]) -> int:
+    """Those above the header: a row with nothing past its first cell, in a table that is wider."""
+    count = len(list(takewhile(lambda row: not any(row[1:]), rows)))
+    return count if count <= _MOST_TITLE_ROWS and count < len(rows) - 1 else 0
 
 
-def _split(text: str, delimiters: str, whole: bool) -> tuple[str, list[list[str]]]:
-    """By the delimiter that gives most rows as many fields as the first."""
+def _split(text: str, delimiters: str) -> tuple[str, list[list[str]]]:
+    """By the delimiter that gives most rows the same number of fields."""
+    lines = [line for line in text.splitlines() if line]
+    if len(lines) > 1 and not set(lines[0]) & set(_DELIMITERS) and all(map(csv_numbers.is_number, lines[1:])):
+        return ";", [[line] for line in lines]
     best: tuple[str, list[list[str]]] = ("", [])
-    best_share = 0.5
+    best_share = 0.49
     for delimiter in delimiters:
         with contextlib.suppress(csv.Error):
-            rows = [row for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter) if row]
-            rows = rows if whole else rows[:-1]
-            if rows and len(rows[0]) > 1:
-                share = sum(len(row) == len(rows[0]) for row in rows) / len(rows)
-                if share > best_share:
-                    best, best_share = (delimiter, rows), share
+            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))
+            table = [row for row in rows[_title_rows(rows) :] if row]
+            widths = [len(row) for row in table] or [0]
+            # Title rows count against it, or commas in a few rows could outvote the real delimiter.
+            share = widths.count(widths[0]) / max(1, sum(map(bool, rows)))
+            if widths[0] > 1 and share > best_share:
+                best, best_share = (delimiter, rows), share
     return best
-
-
-def _number_options(path: str, delimiter: str, cells: set[str]) -> dict[str, str]:
-    commas = {cell for cell in cells if _DECIMAL_COMMA.fullmatch(cell)}
-    if delimiter != ";":
-        commas = {cell for cell in commas if not _GROUPED_BY_COMMAS.fullmatch(cell)}
-    pointed = {cell for cell in cells if _WITH_POINTS.fullmatch(cell) and not _DATE.fullmatch(cell)}
-    grouped = {cell for cell in pointed if _GROUPED_BY_POINTS.fullmatch(cell)}
-    if commas and pointed == grouped:
-        return {"decimal_separator": "','", **({"thousands": "'.'"} if grouped else {})}
-    doubtful = {cell for cell in grouped if cell.count(".") == 1}
-    if doubtful and (commas or (delimiter == ";" and pointed == grouped)):
-        name = literal(path)
-        raise AmbiguousNumbers(
-            f"In {path}, the point in {min(doubtful)} may mark decimals or thousands. Say which: "
-            f"read_csv({name}, decimal_separator = '.') or "
-            f"read_csv({name}, decimal_separator = ',', thousands = '.')."
-        )
-    return {"decimal_separator": "','"} if commas and not grouped and len(commas) > len(pointed) else {}

@@ -1,5 +1,7 @@
 // JavaScript and TypeScript cells. V8's inspector runs them, which gives top-level await and a way to stop any loop.
 "use strict";
+// Named here, since a cell may declare globals of the same names.
+const { Buffer, process, setImmediate } = globalThis;
 const fs = require("fs");
 const inspector = require("inspector");
 const Module = require("module");
@@ -61,6 +63,7 @@ Math.random = function random() {
 
 const session = new inspector.Session();
 session.connect();
+let untold = "";
 let held;
 let cell = null;
 let count = 0;
@@ -102,6 +105,19 @@ function finish(which, ...thrown) {
   send({ type: "done" });
 }
 
+/** What an earlier cell left running must not fail this one. Async hooks would tell exactly, but crash when a loop is stopped. */
+function uncaught(error) {
+  const { traceback, message } = describeError(error);
+  if (cell && (traceback.includes(`cell-${count}:`) || !/cell-\d+:/.test(traceback))) return finish(cell, error);
+  untold = `Uncaught, from an earlier cell: ${traceback || message}\n`;
+  if (cell) tellUntold();
+}
+
+function tellUntold() {
+  if (untold) process.stderr.write(untold);
+  untold = "";
+}
+
 async function conclude(which, failure, reply, showsValue) {
   if (which !== cell) return;
   if (failure) throw new Error(failure.message);
@@ -116,6 +132,7 @@ function run(request) {
   setVariables(request.changed_env);
   const which = (cell = { usual: Object.fromEntries(Object.keys(request.env).map((name) => [name, process.env[name] ?? null])) });
   setVariables(request.env);
+  tellUntold();
   try {
     const { script, showsValue } = asScript(request.code, request.typescript, requireHere);
     const expression = `${script}\n//# sourceURL=cell-${++count}`;
@@ -143,8 +160,8 @@ const WATCHER = `
 
 for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking?.(true);
 process.on("SIGINT", () => {});
-process.on("uncaughtException", (error) => finish(cell, error));
-process.on("unhandledRejection", (error) => finish(cell, error));
+process.on("uncaughtException", uncaught);
+process.on("unhandledRejection", uncaught);
 process.execArgv.length = 0; // Programs that a cell forks must not get our flags.
 new Worker(WATCHER, { eval: true }).once("message", () => {
   const requests = new net.Socket({ fd: REQUESTS, writable: false });

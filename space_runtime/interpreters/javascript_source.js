@@ -57,6 +57,10 @@ function* edits(program, code) {
       node = node.declaration ?? node;
     }
     // So that a cell can be corrected and run again.
+    if (node.type === "ClassDeclaration" && node.id) {
+      yield [node.start, node.start, `var ${node.id.name} = `];
+      yield [node.end, node.end, ";"];
+    }
     if (node.type === "VariableDeclaration" && ["let", "const"].includes(node.kind)) {
       yield [node.start, node.start + node.kind.length, "var".padEnd(node.kind.length)];
       for (const { init, end } of node.declarations) if (!init) yield [end, end, " = undefined"];

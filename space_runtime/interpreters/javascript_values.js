@@ -1,5 +1,6 @@
 // Values and errors as results.
 "use strict";
+const { Buffer } = require("buffer");
 const util = require("util");
 
 const MAX_TEXT = 100_000;

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import sqlite3
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -88,13 +89,21 @@ class Copies:
         except sqlite3.OperationalError:
             return  # A virtual table whose module is missing, or a broken view.
         columns = [column[0] for column in cursor.description]
-        kinds = ", ".join(f"group_concat(DISTINCT typeof({identifier(column)}))" for column in columns)
+        kinds = ", ".join(
+            f"group_concat(DISTINCT typeof(nullif({identifier(column)}, '')))" for column in columns
+        )
         held = database.execute(f"SELECT {kinds} FROM {identifier(name)}").fetchone()
         selected = []
         for index, (column, found) in enumerate(zip(columns, held)):
             present = set((found or "").split(",")) - {"", "null"}
             kind = next((kind for allowed, kind in _TYPES if present and present <= allowed), "VARCHAR")
-            value = f"from_base64(row[{index + 1}])" if kind == "BLOB" else f"row[{index + 1}]::{kind}"
+            if kind == "VARCHAR" and present & {"integer", "real"}:
+                print(
+                    f"{name}.{column} holds both numbers and text, so it was read as text.", file=sys.stderr
+                )
+            # SQLite's own import leaves a missing number as empty text.
+            cell = f"row[{index + 1}]" if kind in ("VARCHAR", "BLOB") else f"nullif(row[{index + 1}], '')"
+            value = f"from_base64({cell})" if kind == "BLOB" else f"{cell}::{kind}"
             selected.append(f"{value} AS {identifier(column)}")
         rows = os.path.join(self._scratch, "rows.jsonl")
         try:

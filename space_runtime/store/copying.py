@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from space_runtime.store.content import FILE_CHUNK
+from space_runtime.store.content import FILE_CHUNK, read_pieces
 from space_runtime.store.entries import Entry, EntryType
 from space_runtime.store.sealing import parse_address
 from space_runtime.store.vaults import Vault
@@ -32,7 +32,7 @@ def copy_tree(source: Vault, tree: str, writer: Writer) -> str:
 
     def copy(entry: Entry) -> Entry:
         if entry.type == EntryType.FILE and entry.data not in copied:
-            copied[entry.data] = put_stream(writer, source.stream(entry.data.hex()))
+            copied[entry.data] = writer.put_pieces(read_pieces(source, entry.data), FILE_CHUNK)[0]
         return entry._replace(data=copied[entry.data]) if entry.address else entry
 
     waiting = [root.data] if root.data else []

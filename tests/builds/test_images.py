@@ -9,6 +9,7 @@ from tests.builds import images
 from tests.builds.driving import build, imported
 from tests.builds.images import PASSWORD, USER, tar
 from tests.clients.outside import basic
+from tests.sandboxes.driving import refused
 from tests.support.mocks import Mock
 
 
@@ -105,3 +106,10 @@ def test_nothing_in_an_archive_leads_out_of_the_image(portal, new_box, shell, tm
 def test_an_unusable_archive_is_refused_with_the_cause(portal, shell, archive, cause):
     made = imported(portal.api, archive(shell))
     assert (made["state"], cause in made["log"]) == ("failed", True), made
+
+
+def test_an_upload_stops_at_the_storage_quota(portal):
+    api = portal.new_tenant()
+    assert portal.command("tenant", "quota", api.tenant_id, "--storage-mb", "1").returncode == 0
+    reply = api.post("/templates/archive", params={"name": "large"}, content=bytes(2**20))
+    refused(reply, 409, "quota_exceeded")

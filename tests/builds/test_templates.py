@@ -29,7 +29,9 @@ def test_commands_make_a_template_that_sessions_start_from(portal, new_box):
     box.write("made.txt", b"mine")
     assert box.changes() == {"/home/user/made.txt": "modified"}
 
-    newer = build(portal.api, name="tools", base="tools", commands=["echo again >> made.txt"])
+    newer = build(
+        portal.api, name="tools", base="tools", commands=["echo again >> made.txt; truncate -s 1T sparse"]
+    )
     assert newer["digest"] != made["digest"]
     assert new_box(template="tools", one_off=True).sh("cat made.txt") == "built with 12\nagain\n"
     assert new_box(template=made["digest"]).read("made.txt") == b"built with 12\n"

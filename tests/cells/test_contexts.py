@@ -62,6 +62,7 @@ def test_an_interrupt_stops_the_cell_and_others_wait_their_turn(shared_box):
         assert busy(shared_box) == ["python"]
         refused(shared_box.post("/code", code="y = 4", timeout=0.1), 409, "context_busy")
         assert shared_box.value("1 + 1", "js") == "2"
+        assert ok(shared_box.post("/contexts/python/interrupt", cell=shared_box.id))["busy"]
         assert not ok(shared_box.post("/contexts/python/interrupt"))["busy"]
         assert running.result()["error"]["name"] == "Interrupted"
     assert shared_box.value("y") == "3"

@@ -59,6 +59,18 @@ def test_javascript_has_imports_top_level_await_and_typescript(shared_box):
     assert shared_box.cell("display('<i>x</i>', 'text/html')", "js")["results"][0]["text/html"] == "<i>x</i>"
 
 
+def test_javascript_outlives_a_cells_names_and_its_late_errors(context):
+    run = context("javascript")
+    run("class A {}\nfunction process() {}\nlet go; new Promise((done) => (go = done)).then(() => null.old); 0")
+    later = run(
+        "import os from 'os'; const A = 1; go(); await new Promise((done) => setTimeout(done)); A",
+        env={"B": ""},
+    )
+    assert (later["error"], later["value"]) == (None, "1")
+    assert "from an earlier cell" in later["stderr"]
+    assert run("setTimeout(() => null.own); await new Promise(() => {})")["error"]["name"] == "TypeError"
+
+
 def test_output_arrives_while_the_cell_runs(shared_box):
     code = "import os, time\nprint('one')\nwhile not os.path.exists('/tmp/go'): time.sleep(0.02)\n7"
     body = {"code": code, "stream": True}
@@ -90,8 +102,9 @@ def test_floods_and_forgeries_are_bounded(context):
     assert flood["truncated"]
     assert len(flood["stdout"]) == 4 * 2**20
     assert "left out" in run("display({'text/plain': 'x' * 9_000_000}, raw=True)")["results"][0]["text/plain"]
-    many = run("for n in range(600): display(n)")
-    assert (len(many["results"]), many["truncated"]) == (500, True)
+    assert run("display({'application/json': [[]] * 600_000}, raw=True)")["truncated"]
+    many = run("for n in range(600): display(n)\n7")
+    assert (len(many["results"]), many["truncated"], many["value"]) == (501, True, "7")
     forged = """import os; os.write(4, b'junk\\n{"type": "result", "data": 5}\\n[]\\n'); '\\ud800'"""
     assert run(forged)["error"] is None
     assert run("print('\\ud800'); os.write(1, b'\\xff');")["stdout"] == "\\ud800\n\ufffd"

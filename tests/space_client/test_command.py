@@ -67,6 +67,9 @@ def test_a_days_work(space, new_box, tmp_path):
     space("cp", "daily:docs", "back")
     space("cp", f"{fork['id']}:~/docs/notes.txt", ".")
     assert [(tmp_path / name).read_text() for name in ("back/notes.txt", "notes.txt")] == ["one\n", "b=c\n"]
+    assert space("cp", "daily:docs/notes.txt", "/dev/fd/1") == "one\n"
+    assert space("templates", "build", "--json", "daily", "--snapshot", "daily:good")["state"] == "ready"
+    space("templates", "rm", "daily")
     assert space("pause", "--json", "daily")[0]["state"] == "paused"
     space("rm", "daily", "absent", status=1)
     space("rm", "daily", fork["id"])

@@ -4,7 +4,7 @@ import io
 import socket
 import threading
 from contextlib import closing, suppress
-from tarfile import DIRTYPE, LNKTYPE, SYMTYPE
+from tarfile import LNKTYPE, SYMTYPE
 
 import pytest
 
@@ -82,24 +82,23 @@ def test_a_refusal_is_repeated_only_when_the_portal_asks_for_that():
 
 
 @pytest.mark.parametrize(
-    "entries",
-    [
-        {"../outside/file": b"x"},
-        {"OUTSIDE/file": b"x"},
-        {"link": (SYMTYPE, "OUTSIDE"), "link/file": b"x"},
-        {"link": (SYMTYPE, "OUTSIDE"), "link/new/deep": (DIRTYPE, "")},
-        {"hard": (LNKTYPE, "OUTSIDE/file")},
-    ],
+    "name", ["../outside/file", "OUTSIDE/file", "own-link/file", "own-link/new/deep", "hard"]
 )
-def test_a_sandboxs_archive_cannot_reach_outside_its_folder(tmp_path, entries):
-    (outside := tmp_path / "outside").mkdir()
+def test_a_sandboxs_archive_writes_nothing_outside_its_folder(tmp_path, name):
+    for folder in (outside := tmp_path / "outside", into := tmp_path / "into"):
+        folder.mkdir()
     (outside / "file").write_text("mine")
-
-    def placed(value):
-        return value if isinstance(value, bytes) else (value[0], value[1].replace("OUTSIDE", str(outside)))
-
-    archive = tar({name.replace("OUTSIDE", str(outside)): placed(value) for name, value in entries.items()})
+    (into / "own-link").symlink_to(outside)
+    (into / "file").symlink_to(outside / "file")
+    content = (LNKTYPE, str(outside / "file")) if name == "hard" else b"x"
     with pytest.raises(ClientError):
-        unpack(io.BytesIO(archive), tmp_path / "into")
-    unpack(io.BytesIO(tar({"file": (SYMTYPE, str(outside / "file")), "./file": b"x"})), tmp_path / "into")
+        unpack(io.BytesIO(tar({"file": b"x", name.replace("OUTSIDE", str(outside)): content})), into)
     assert [(each.name, each.read_text()) for each in outside.iterdir()] == [("file", "mine")]
+
+
+def test_links_that_lead_out_of_a_download_are_left_out(tmp_path):
+    kept = {"a/up": "..", "a/b": "../c/d"}
+    unsafe = {"root": "/", "parent": "..", "a/far": "../../x", "chained": "a/up/.."}
+    archive = tar({name: (SYMTYPE, target) for name, target in (kept | unsafe).items()})
+    assert unpack(io.BytesIO(archive), tmp_path) == list(unsafe)
+    assert {name: str((tmp_path / name).readlink()) for name in kept} == kept

@@ -27,6 +27,9 @@ def test_commands_give_exact_output_as_it_comes(session):
 def test_cells_contexts_and_errors(session):
     context = session.create_context("sql")
     assert session.run_code("SELECT 1 AS n", context=context).rows == [{"n": 1}]
+    for query in ("FROM range(5000)", "SELECT 1 AS n, 2 AS n"):
+        with pytest.raises(RunFailed, match="table"):
+            print(session.run_code(query, context=context).rows)
     session.delete_context(context)
     result = session.run_code(
         "require('fs').writeFileSync('made', ''); console.log('hi'); 6 * 7", "javascript"
