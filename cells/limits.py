@@ -1,4 +1,4 @@
-LANGUAGES = ("python", "javascript", "sql")
+LANGUAGES = ("python", "javascript", "sql", "bash")
 # Runs in a JavaScript context.
 TYPESCRIPT = "typescript"
 

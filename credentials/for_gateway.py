@@ -54,6 +54,7 @@ def bindings(session: Session) -> Granted:
 def _binding(credential: Credential) -> Binding:
     kind: Any = "bearer" if credential.kind == Kind.OAUTH2 else credential.kind
     options = {name: credential.options.get(name, "") for name in _GATEWAY_OPTIONS.get(kind, ())}
+    options |= {"always": "yes"} if credential.options.get("always") else {}
     return Binding(
         str(credential.pk), credential.name, kind, credential.placeholder, credential.rules, options
     )

@@ -19,7 +19,7 @@ class Parts:
 
 PARTS: dict[str, Parts] = {
     Kind.BEARER: Parts(),
-    Kind.HEADER: Parts(options=("header", "prefix"), required=("secret", "header")),
+    Kind.HEADER: Parts(options=("header", "prefix", "always"), required=("secret", "header")),
     Kind.BASIC: Parts(options=("username", "username_env"), required=("secret", "username")),
     Kind.QUERY: Parts(options=("parameter",), required=("secret", "parameter")),
     Kind.AWS_SIGV4: Parts(
@@ -52,6 +52,7 @@ def _word(field: str, pattern: str, example: str) -> Callable[[str], str]:
 
 _CLEANERS: dict[str, Callable[[Any], Any]] = {
     "header": cleaning.clean_header,
+    "always": bool,
     "prefix": cleaning.clean_prefix,
     "username": cleaning.clean_username,
     "username_env": partial(cleaning.clean_variable, field="username_env"),

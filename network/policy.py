@@ -31,6 +31,8 @@ def registry_hosts() -> list[str]:
 
 def _rules_in_force(session: Session, switches: NetworkSettings) -> tuple[Rule, ...]:
     rows = NetworkRule.objects.filter(Q(session=session) | Q(tenant_id=session.tenant_id, session=None))
+    if session.own_rules_only:
+        rows = rows.filter(session=session)
     if switches.admins_only:
         rows = rows.filter(by_admin=True)
     return tuple(dict.fromkeys(row.rule for row in rows.order_by("created_at")))
@@ -43,8 +45,8 @@ def policy_for(session: Session) -> Policy:
     return Policy(
         rules=_rules_in_force(session, switches),
         credentials=tuple(granted.bindings),
-        registries=switches.registries,
-        public_internet=switches.public_internet,
+        registries=switches.registries and not session.own_rules_only,
+        public_internet=switches.public_internet and not session.own_rules_only,
         env=granted.env,
         ca_certificate=certificate,
         ca_key=key,
@@ -62,7 +64,7 @@ class Reach:
 
     def __init__(self, session: Session) -> None:
         switches = settings_of(session.tenant_id)
-        self._public_internet = switches.public_internet
+        self._public_internet = switches.public_internet and not session.own_rules_only
         self._rules = [rule for rule in _rules_in_force(session, switches) if not rule.methods + rule.paths]
 
     def includes(self, place: Place, *, tcp: bool = False) -> bool:

@@ -1,9 +1,11 @@
 """Who may see a preview, and what they may do there."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
+from uuid import UUID
 
 from django.utils import timezone
 
@@ -24,6 +26,10 @@ from tenants.tokens import digest
 
 SHARE_PREFIX = "share_"
 KEY_PREFIX = "e2b_"
+TRAFFIC_PREFIX = "traffic_"
+
+# For further kinds of token, by prefix: who holds one for this session, if anyone.
+HOLDERS: dict[str, Callable[[str, UUID], Member | None]] = {}
 
 # A page asks for hundreds of files at once, and one look at the database does for them.
 _FRESH_SECONDS = 1
@@ -75,13 +81,21 @@ def forget_recent() -> None:
 def _look_up(claim: Claim) -> Admission:
     if claim.token.startswith(SHARE_PREFIX):
         return _by_share_link(claim)
-    member = _member_for_pass(claim) if claim.carrier is Carrier.COOKIE else member_for_key(claim.token)
+    member = _member_for_pass(claim) if claim.carrier is Carrier.COOKIE else _member_for_header(claim)
     if member is None:
         raise Unauthenticated("This API key is unknown or revoked.")
     session = access_session(member, claim.preview.session_id, need=Right.READ)
     actor, works = audit.Actor.of(member, claim.address), member.may(Right.WORK)
     _record(claim, session, actor)
-    return Admission(session, actor, works, Waking.ALWAYS if works else Waking.NEVER)
+    waking = Waking.IF_ASLEEP if claim.token.startswith(TRAFFIC_PREFIX) else Waking.ALWAYS
+    return Admission(session, actor, works, waking if works else Waking.NEVER)
+
+
+def _member_for_header(claim: Claim) -> Member | None:
+    for prefix, holder in HOLDERS.items():
+        if claim.token.startswith(prefix):
+            return holder(claim.token, claim.preview.session_id)
+    return member_for_key(claim.token)
 
 
 def _member_for_pass(claim: Claim) -> Member:

@@ -164,11 +164,13 @@ def _record_failed_start(session: Session, error: WireError) -> None:
         events.record(session, EventKind.FAILED, f"It could not be started. {error.message}")
 
 
-def freeze(session: Session, *, if_idle_for: int | None = None) -> tuple[Saved, Message | None]:
+def freeze(
+    session: Session, *, if_idle_for: int | None = None, memory: bool = True
+) -> tuple[Saved, Message | None]:
     """From pausing or rewinding: save the sandbox and leave it frozen. If that fails it runs on."""
     _audit_order(session, "pause", reason=session.pause_reason or "rewind")
     try:
-        saved = orders.pause(session, if_idle_for=if_idle_for)
+        saved = orders.pause(session, if_idle_for=if_idle_for, memory=memory)
     except WireError as error:
         if error.code != links.NODE_AWAY:
             change(session, state=State.RUNNING, pause_reason=None)
@@ -179,17 +181,17 @@ def freeze(session: Session, *, if_idle_for: int | None = None) -> tuple[Saved, 
     return saved, status
 
 
-def pause(session: Session, reason: PauseReason) -> None:
+def pause(session: Session, reason: PauseReason, *, memory: bool = True) -> None:
     """From running. A pause for idleness does nothing if the session has been used meanwhile."""
     change(session, state=State.PAUSING, pause_reason=reason)
-    _finish_pause(session)
+    _finish_pause(session, memory=memory)
 
 
-def _finish_pause(session: Session) -> None:
+def _finish_pause(session: Session, *, memory: bool = True) -> None:
     reason = PauseReason(session.pause_reason or PauseReason.REQUESTED)
     try:
         saved, status = freeze(
-            session, if_idle_for=session.idle_timeout if reason == PauseReason.IDLE else None
+            session, if_idle_for=session.idle_timeout if reason == PauseReason.IDLE else None, memory=memory
         )
     except WireError as error:
         if error.code == "busy":
@@ -200,11 +202,14 @@ def _finish_pause(session: Session) -> None:
     died = status is None or status["state"] == "stopped"
     with transaction.atomic():
         record_saved(session, saved, "pause")
-        change(session, state=State.PAUSED, held=not saved.has_memory and not died)
+        change(session, state=State.PAUSED, held=memory and not saved.has_memory and not died)
         if died and not saved.has_memory:
             events.record(session, EventKind.PROCESSES_LOST, _death(status), snapshot=saved.id)
         else:
             _record_pause(session, reason, saved)
+        if not memory and not died:
+            why = "Only its files were to be saved, so its processes were ended."
+            events.record(session, EventKind.PROCESSES_LOST, why, snapshot=saved.id)
     if not session.held:
         _release(session)
 

@@ -86,6 +86,8 @@ class Session(models.Model):
     one_off = models.BooleanField(default=False)
     # A bisection tests in it, or a template is built in it. Nobody sees it, and it goes when that ends.
     throwaway = models.BooleanField(default=False)
+    # The tenant's rules and switches don't count for it.
+    own_rules_only = models.BooleanField(default=False)
     wrapped_key = models.BinaryField(null=True)  # Of a one-off session's own vault.
 
     node = models.ForeignKey(Node, on_delete=models.PROTECT, related_name="sessions")
@@ -211,6 +213,7 @@ class Template(models.Model):
     manifest = models.CharField(max_length=ADDRESS_LENGTH, null=True)
     tree = models.CharField(max_length=ADDRESS_LENGTH, null=True)
     digest = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+    has_memory = models.BooleanField(default=False)
 
     # Until its build has ended: what that starts from, which the store must keep, and where it runs.
     material = models.CharField(max_length=ADDRESS_LENGTH, null=True)

@@ -87,9 +87,9 @@ def journal(session: Session) -> Outcome:
     return Outcome(None, reply["journal"], reply["stored_bytes"])
 
 
-def pause(session: Session, *, if_idle_for: int | None = None) -> Saved:
+def pause(session: Session, *, if_idle_for: int | None = None, memory: bool = True) -> Saved:
     condition = {} if if_idle_for is None else {"if_idle_for": if_idle_for}
-    return _saved(_with_journal(session, "session.pause", **condition))
+    return _saved(_with_journal(session, "session.pause", memory=memory, **condition))
 
 
 def receipt(session: Session) -> Saved | None:

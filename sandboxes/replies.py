@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from sandboxes.limits import LIMITS, MAX_PATH_BYTES
+from sandboxes.limits import LIMITS, MAX_METADATA_BYTES, MAX_PATH_BYTES
 from sandboxes.links import Link
 from sandboxes.text import sentence, shown
 from space_runtime.wire import Message, Stream, WireError
@@ -22,6 +22,7 @@ T = TypeVar("T")
 # How long a guest may stay silent when it owes an answer. A snapshot freezes it for part of this.
 ANSWER_SECONDS = 120
 MAX_LISTED = 1000
+MAX_NOTE = 16_000
 MAX_TERMINAL_SIDE = 1000
 STREAMS = {1: "stdout", 2: "stderr"}
 
@@ -86,6 +87,9 @@ class Command:
     timed_out: bool
     output_bytes: int
     limit: str | None
+    pty: bool = False
+    # Whatever its starter left with it.
+    note: str = ""
 
 
 def command(message: Message) -> Command:
@@ -102,6 +106,8 @@ def command(message: Message) -> Command:
         timed_out=flag(message, "timed_out"),
         output_bytes=number(message, "output_bytes"),
         limit=limit if limit in [bounds.resource for bounds in LIMITS.values()] else None,
+        pty=message.get("pty") is True,
+        note=text(message, "note", MAX_NOTE) if "note" in message else "",
     )
 
 
@@ -130,6 +136,31 @@ def command_event(item: bytes | Message | None) -> Output | Gap | Command:
 
 
 @dataclass(frozen=True)
+class Details:
+    """`real_path` and `real_type` are what a link leads to."""
+
+    owner: str
+    group: str
+    size: int
+    real_path: str
+    real_type: str
+    metadata: dict[str, str]
+
+
+def _details(message: object) -> Details:
+    if not isinstance(message, dict) or not isinstance(metadata := message.get("metadata"), dict):
+        raise malformed("a file's details")
+    names = {name: shown(text(message, name, 255)) for name in ("owner", "group", "real_type")}
+    kept = {shown(name): shown(str(value)) for name, value in metadata.items()}
+    return Details(
+        **names,
+        size=number(message, "size"),
+        real_path=text(message, "real_path", 2 * MAX_PATH_BYTES),
+        metadata=kept if len(str(kept)) <= 2 * MAX_METADATA_BYTES else {},
+    )
+
+
+@dataclass(frozen=True)
 class Entry:
     """`name`, `path` and `target` are exact: pass them through `sandboxes.text.shown` to show them."""
 
@@ -141,6 +172,7 @@ class Entry:
     modified_at: datetime
     owner: str
     target: str | None
+    details: Details | None = None
 
 
 def entry(message: Message) -> Entry:
@@ -156,6 +188,31 @@ def entry(message: Message) -> Entry:
         modified_at=moment(message.get("modified_at")),
         owner=str(number(message, "owner")) if numbered else shown(text(message, "owner", 255)),
         target=None if message.get("target") is None else text(message, "target", MAX_PATH_BYTES),
+        details=_details(message["details"]) if "details" in message else None,
+    )
+
+
+@dataclass(frozen=True)
+class FileEvent:
+    name: str
+    kind: str
+    entry: Entry | None
+
+
+def file_event(message: object) -> FileEvent:
+    if not isinstance(message, dict) or message.get("kind") not in (
+        "create",
+        "write",
+        "remove",
+        "rename",
+        "chmod",
+    ):
+        raise malformed("a watcher's event")
+    found = message.get("entry")
+    return FileEvent(
+        text(message, "name", MAX_PATH_BYTES),
+        message["kind"],
+        entry(found) if isinstance(found, dict) else None,
     )
 
 

@@ -33,10 +33,12 @@ def usable_names(member: Member) -> list[str]:
     return list(dict.fromkeys([BASE_TEMPLATE, *BUILT_IN, *sorted(ready)]))
 
 
-def ready_template(member: Member, given: str, *, wait: bool, field: str = "template") -> Template | None:
+def ready_template(
+    member: Member, given: str, *, wait: float = WAIT_SECONDS, field: str = "template"
+) -> Template | None:
     """By id, by digest, or the newest of that name that is ready. None is the base template."""
     template = named_template(member, given, field)
-    deadline = time.monotonic() + (WAIT_SECONDS if wait else 0)
+    deadline = time.monotonic() + wait
     while template and template.pending:
         if time.monotonic() >= deadline:
             error = Conflict(f"The template {template} is still being built.", code="template_building")
@@ -72,6 +74,7 @@ def apply(template: Template, session: Session) -> None:
     session.template, session.template_digest = template.name, template.digest
     session.template_address = template.base_address
     session.manifest, session.tree = template.manifest, template.tree
+    session.has_memory = template.has_memory and not session.one_off
     if session.one_off and template.tree:
         admission.admit_new(session)  # Again later, but a refusal should come before the work.
         with vaults.reading(), vaults.session_vault(session).writer(keep_free=storage.keep_free()) as writer:

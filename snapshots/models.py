@@ -65,6 +65,7 @@ class Source(models.TextChoices):
     PYTHON = "python"
     JAVASCRIPT = "javascript"
     SQL = "sql"
+    BASH = "bash"
 
 
 class CommandRecord(HasCommand):

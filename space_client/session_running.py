@@ -13,7 +13,7 @@ from space_client.results import CellError, CellResult, Change, CommandResult, C
 from space_client.styles import call
 
 OnOutput = Callable[[Output], object] | None
-Language = Literal["python", "javascript", "typescript", "sql"]
+Language = Literal["python", "javascript", "typescript", "sql", "bash"]
 
 # Of each stream, in a result. `on_output` gets all of it.
 _KEPT_CHARACTERS = 16 * 2**20

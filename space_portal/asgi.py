@@ -11,6 +11,7 @@ django.setup(set_prefix=False)
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 from django.urls import re_path  # noqa: E402
 
+from e2b_api.routing import claim_host  # noqa: E402
 from ports.origins import is_preview_host  # noqa: E402
 from ports.preview.application import serve_preview  # noqa: E402
 from ports.routing import websocket_urlpatterns as tunnels  # noqa: E402
@@ -29,4 +30,9 @@ _portal = ProtocolTypeRouter(
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
-    await (serve_preview if is_preview_host(header(scope, b"host")) else _portal)(scope, receive, send)
+    if not is_preview_host(host := header(scope, b"host")):
+        await _portal(scope, receive, send)
+    elif scope["type"] == "http" and (claimed := claim_host(dict(scope), host)):
+        await _portal(claimed, receive, send)
+    else:
+        await serve_preview(scope, receive, send)

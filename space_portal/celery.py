@@ -17,6 +17,7 @@ _APPS = (
     "snapshots",
     "builds",
     "events",
+    "e2b_api",
     "dashboard",
 )
 

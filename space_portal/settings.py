@@ -145,10 +145,12 @@ INSTALLED_APPS = [
     "cells",
     "builds",
     "events",
+    "e2b_api",
     "dashboard",
 ]
 
 MIDDLEWARE = [
+    "e2b_api.routing.RoutingMiddleware",
     "space_portal.middleware.GuardMiddleware",
     "space_portal.middleware.audit_middleware",
     "django.middleware.security.SecurityMiddleware",

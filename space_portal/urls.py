@@ -1,4 +1,4 @@
-"""Every HTTP route. Root paths other than these are kept free for E2B's API."""
+"""The portal's own HTTP routes. E2B's API, at other root paths, has `e2b_api.api.urls`."""
 
 from django.urls import include, path
 from django.views.generic import RedirectView

@@ -16,9 +16,13 @@ LAST_USE_PRECISION = timedelta(minutes=1)
 
 
 def member_for_key(secret: str) -> Member | None:
+    return member_of_key(digest=digest(secret))
+
+
+def member_of_key(**which: str | UUID) -> Member | None:
     live = ApiKey.objects.live().filter(member__user__is_active=True)
     try:
-        key = live.select_related("member__tenant__quotas", "member__user").get(digest=digest(secret))
+        key = live.select_related("member__tenant__quotas", "member__user").get(**which)
     except ApiKey.DoesNotExist:
         return None
     now = timezone.now()

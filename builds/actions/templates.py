@@ -28,6 +28,7 @@ from tenants.rights import Right
 DATA = "data"
 DATA_COMMANDS = [
     "pip install --progress-bar off --no-cache-dir numpy pandas matplotlib pillow",
+    "pip install --progress-bar off --no-cache-dir e2b-charts || echo 'Charts will come without their data.'",
     # Makes matplotlib's list of fonts, which would otherwise be among the first chart's changes.
     "python -c 'import matplotlib.pyplot'",
 ]
@@ -49,7 +50,7 @@ def create_template(
     """From one of `base`, `snapshot`, `image` and `archive`. `recipe` has the other fields."""
     member.require(Right.WORK)
     admission.check_storage(member.tenant)
-    _require_room(member)
+    require_room(member)
     template = Template(tenant=member.tenant, name=name, state=TemplateState.QUEUED)
     build = Build(template=template, member=member, key=member.key, by_key=member.key is not None)
     if snapshot:
@@ -64,7 +65,7 @@ def create_template(
     elif archive is not None:
         build.origin, template.material = Origin.ARCHIVE, store_archive(member, archive)
     else:
-        parent = ready_template(member, base, wait=True, field="base")
+        parent = ready_template(member, base, field="base")
         build.origin, build.origin_name = Origin.TEMPLATE, parent.name if parent else BASE_TEMPLATE
         if parent:
             template.base_address, template.material = parent.base_address, parent.tree
@@ -72,7 +73,7 @@ def create_template(
     build.set_recipe(recipe)
     with transaction.atomic():
         locked(member.tenant_id)
-        _require_room(member)
+        require_room(member)
         template.save(force_insert=True)
         build.save(force_insert=True)
         audit.record(
@@ -81,11 +82,22 @@ def create_template(
     return template
 
 
+def keep_snapshot(member: Member, snapshot: Snapshot, name: str) -> Template:
+    """A template that is ready at once, and whose sessions start with the snapshot's processes too."""
+    with transaction.atomic():
+        template = create_template(member, name=name, snapshot=snapshot)
+        kept = {"manifest": snapshot.manifest, "tree": snapshot.tree, "has_memory": snapshot.has_memory}
+        Template.objects.filter(pk=template.pk).update(**kept)
+        template.refresh_from_db()
+        conclude(template)
+    return template
+
+
 def _base_address() -> str:
     return str(place(None)[0].template_address)
 
 
-def _require_room(member: Member) -> None:
+def require_room(member: Member) -> None:
     if visible_templates(member).count() >= MAX_TEMPLATES:
         raise Conflict(f"The tenant has {MAX_TEMPLATES} templates. Delete one.", code="template_limit")
 
@@ -121,7 +133,8 @@ def keep_files(template: Template, tree: str) -> None:
 def conclude(template: Template, failure: str = "") -> None:
     outcome: dict[str, Any] = {"state": TemplateState.FAILED, "tree": None, "manifest": None}
     if not failure:
-        digest = hashlib.sha256(f"{template.base_address} {template.tree}".encode()).hexdigest()
+        content = template.manifest if template.has_memory else template.tree
+        digest = hashlib.sha256(f"{template.base_address} {content}".encode()).hexdigest()
         outcome = {"state": TemplateState.READY, "digest": digest}
     outcome |= {"message": failure, "ended_at": timezone.now(), "material": None, "builder": None}
     if Template.objects.filter(pk=template.pk).update(**outcome):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -61,7 +61,8 @@ class RunningCell:
         self.id: str = args["id"]
         self.context = context
         self.link = stream.link
-        self.tree_before: str | SpaceError | None = None
+        # The session's tree before it began, if that is known.
+        self.tree_before: list[str | None] = []
         self._session = session
         self._stream = stream
         # It may wait for another cell and for its interpreter, before its own time begins.
@@ -123,9 +124,9 @@ class RunningCell:
 
     def _conclude(self) -> ChangePage | None:
         session, before, changes = self._session, self.tree_before, None
-        if not isinstance(before, SpaceError):
+        if before:
             with suppress(SpaceError):
-                changes = _changes(session, before, tree_now(session))
+                changes = _changes(session, before[0], tree_now(session))
         if session.one_off:
             delete_session(session)
         return changes
@@ -146,8 +147,10 @@ def start_cell(
     context: str | None = None,
     timeout: float | None = None,
     env: dict[str, str] | None = None,
+    with_changes: bool = True,
+    showing: Collection[str] = (),
 ) -> RunningCell:
-    """In `context`, or else in the language's own one."""
+    """In `context`, or else in the language's own one. `showing` may hold `charts` and `show_saved`."""
     runs_in = "javascript" if language == TYPESCRIPT else language
     args: Message = {
         "id": str(uuid4()),
@@ -155,7 +158,7 @@ def start_cell(
         "language": runs_in,
         "timeout": timeout or COMMAND_SECONDS,
         "env": env or {},
-        "options": {"typescript": language == TYPESCRIPT},
+        "options": {"typescript": language == TYPESCRIPT, **dict.fromkeys(showing, True)},
     }
 
     async def talk(stream: GuestStream) -> RunningCell:
@@ -167,11 +170,9 @@ def start_cell(
     # Not its text, which is sealed in the session's history under this id.
     audit.record(session.tenant, "code.started", session, command=args["id"], context=args["context"])
     _attendance = links.attend(session.pk)
-    before: str | SpaceError | None
-    try:
-        before = tree_now(session)
-    except SpaceError as error:
-        before = error  # The cell may still be able to run.
+    before: list[str | None] = []
+    with suppress(SpaceError):  # The cell may still be able to run.
+        before = [tree_now(session)] if with_changes else []
     cell = guests.reach(session, "code.run", args, talk, keep_open=True)
     cell.tree_before = before
     return cell

@@ -86,15 +86,19 @@ def rotate_credential(member: Member, credential: Credential, **secrets: str) ->
     return update_credential(member, credential, **secrets)
 
 
-@transaction.atomic
 def revoke_credential(member: Member, credential: Credential) -> None:
-    """Erases the secret, with every grant of it."""
     member.require(Right.MANAGE)
-    take_turn(member.tenant_id)
+    erase_credential(credential)
+
+
+@transaction.atomic
+def erase_credential(credential: Credential) -> None:
+    """Erases the secret, with every grant of it."""
+    take_turn(credential.tenant_id)
     announce_to_holders(credential)
     sessions = Grant.objects.live().filter(credential=credential).count()
     if Credential.objects.filter(pk=credential.pk).delete()[0]:
-        audit.record(member.tenant, "credential.revoked", credential, sessions=sessions)
+        audit.record(credential.tenant_id, "credential.revoked", credential, sessions=sessions)
 
 
 def settings_of(credential: Credential) -> dict[str, Any]:

@@ -44,6 +44,9 @@ class SecretSerializer(OptionsSerializer):
 class CredentialOptionsSerializer(OptionsSerializer):
     header = _text("For `header`: its name.")
     prefix = _text("For `header`: what comes before the secret, such as `Token`.")
+    always = serializers.BooleanField(
+        required=False, help_text="For `header`: set it whatever the client sent."
+    )
     parameter = _text("For `query`: its name.")
     username = _text("For `basic`. It is no secret.")
     username_env = _text("For `basic`: a variable to hold the user name.")

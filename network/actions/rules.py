@@ -41,7 +41,8 @@ def require_narrowing(member: Member, rule: NetworkRule) -> None:
 
 
 def announce(tenant_id: UUID, session_id: UUID | None, *more: UUID | None) -> None:
-    policy_changed.send(Session, tenant_id=tenant_id, session_ids=[session_id, *more] if session_id else None)
+    ids = [session_id, *more] if session_id else None
+    transaction.on_commit(lambda: policy_changed.send(Session, tenant_id=tenant_id, session_ids=ids))
 
 
 def add_rules(member: Member, session: Session | None, *, note: str = "", **fields: Any) -> list[NetworkRule]:
@@ -101,6 +102,15 @@ def remove_rule(member: Member, rule: NetworkRule) -> None:
 
 def _details(rule: NetworkRule) -> dict[str, Any]:
     return {"session": rule.session_id, "note": rule.note, **rule.rule.as_message()}
+
+
+def set_own_rules_only(member: Member, session: Session, only: bool) -> None:
+    require_deciding(member)
+    with transaction.atomic():
+        if Session.objects.filter(pk=session.pk, own_rules_only=not only).update(own_rules_only=only):
+            audit.record(member.tenant, "session.changed", session, own_rules_only=only)
+    session.own_rules_only = only
+    announce(member.tenant_id, session.pk)
 
 
 def change_settings(member: Member, **changes: bool) -> NetworkSettings:

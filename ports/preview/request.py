@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 
 from ports import origins
-from ports.admission import KEY_PREFIX, SHARE_PREFIX, Carrier, Claim
+from ports.admission import KEY_PREFIX, SHARE_PREFIX, TRAFFIC_PREFIX, Carrier, Claim
 from ports.origins import Preview
 from sandboxes.consumers.asgi import Receive, Scope, Send, header
 from tenants.access import bearer_token
@@ -64,7 +64,8 @@ class Request:
     def claim(self, preview: Preview) -> Claim | None:
         """`Authorization` counts only with a token of ours. Any other is the sandbox's server's business."""
         usual = bearer_token(self.header(b"authorization"))
-        if token := bearer_token(self.header(ACCESS_HEADER)) or (usual if is_ours(usual) else ""):
+        own = bearer_token(self.header(ACCESS_HEADER)) or self.header(b"e2b-traffic-access-token")
+        if token := own or (usual if is_ours(usual) else ""):
             return self.claim_of(preview, token, Carrier.HEADER)
         for name, _, value in (pair.partition("=") for pair in self.cookies()):
             if name == cookie_name():
@@ -77,4 +78,4 @@ class Request:
 
 
 def is_ours(token: str) -> bool:
-    return bool(re.fullmatch(f"({KEY_PREFIX}|{SHARE_PREFIX})[0-9a-f]{{16,}}", token))
+    return bool(re.fullmatch(f"({KEY_PREFIX}|{SHARE_PREFIX}|{TRAFFIC_PREFIX})[0-9a-f]{{16,}}", token))

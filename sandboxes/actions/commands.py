@@ -107,13 +107,16 @@ def _start(
     stdin: bytes = b"",
     keep_stdin: bool = False,
     timeout: float | None = None,
+    **launch: Any,
 ) -> tuple[GuestStream, Command]:
+    """`launch` may hold `argv` (in place of bash), `user`, `pty` (`cols` and `rows`) and `note`."""
     args: Message = {
         "id": str(uuid4()),
         "command": command,
         "background": background,
         "max_background": MAX_BACKGROUND,
         "keep_stdin": keep_stdin,
+        **launch,
     }
     args |= {name: value for name, value in {"cwd": cwd, "env": env, "timeout": timeout}.items() if value}
 
@@ -131,7 +134,7 @@ def _start(
 
 
 def stream_command(session: Session, command: str, *, timeout: float | None = None, **options: Any) -> Watch:
-    """Start a command in the foreground. `options` are `cwd`, `env`, `stdin` and `keep_stdin`."""
+    """Start a command in the foreground. `options` are those of `_start`."""
     timeout = timeout or COMMAND_SECONDS
     # From before it starts: a quick command of a one-off session may end before its Watch exists.
     _attendance = links.attend(session.pk)
@@ -163,12 +166,12 @@ def run_command(
         raise explain(error, session, safe_to_repeat=False) from None
 
 
-def list_commands(session: Session, *, wake: bool = False) -> list[Command]:
+def list_commands(session: Session, *, wake: bool = False, running: bool = False) -> list[Command]:
     """Newest first. Without `wake`, a paused session is a 409 `paused`."""
     return guests.reach(
         session,
         "command.list",
-        {},
+        {"running": running},
         lambda stream: stream.replies(replies.command),
         wake=wake,
         reads_only=True,
@@ -243,3 +246,13 @@ def stop_command(session: Session, command_id: str) -> Command:
     audit.record(session.tenant, "command.stopped", session, command=command_id)
     _attendance = links.attend(session.pk)
     return guests.call(session, "command.stop", {"id": command_id}, replies.command)
+
+
+def terminate_command(session: Session, command_id: str) -> None:
+    """Sends SIGTERM to its first process, and doesn't wait."""
+    audit.record(session.tenant, "command.stopped", session, command=command_id)
+    guests.call(session, "command.control", {"id": command_id, "terminate": True}, replies.nothing)
+
+
+def resize_command(session: Session, command_id: str, cols: int, rows: int) -> None:
+    guests.call(session, "command.control", {"id": command_id, "cols": cols, "rows": rows}, replies.nothing)

@@ -1,7 +1,11 @@
-"""A session's files. Reading those of a paused session wakes it only for a path like /tmp."""
+"""A session's files. Reading those of a paused session wakes it only for a path like /tmp.
+
+With `detailed`, entries have their `details`, which only a running guest knows.
+"""
 
 from collections.abc import AsyncIterator
 from functools import partial
+from typing import Any
 
 from sandboxes import guests, replies, stored_files, vaults
 from sandboxes.failures import explain
@@ -26,23 +30,30 @@ def _stored(session: Session, path: str) -> Files | None:
     return files if stored_files.knows(files, path) else None
 
 
-def stat_file(session: Session, path: str, *, wake: bool = True) -> Entry:
+def stat_file(session: Session, path: str, *, wake: bool = True, detailed: bool = False) -> Entry:
     """Of a symlink itself, not of its target."""
-    if files := _stored(session, path):
+    if not detailed and (files := _stored(session, path)):
         return stored_files.stat(files, path)
-    return guests.call(
-        session, "file.stat", {"path": absolute(path)}, replies.entry, wake=wake, reads_only=True
-    )
+    args = {"path": absolute(path), "detailed": detailed}
+    return guests.call(session, "file.stat", args, replies.entry, wake=wake, reads_only=True)
 
 
 def list_folder(
-    session: Session, path: str, *, after: str | None = None, limit: int = 100, wake: bool = True
+    session: Session,
+    path: str,
+    *,
+    after: str | None = None,
+    limit: int = 100,
+    wake: bool = True,
+    detailed: bool = False,
 ) -> Listing:
     """In byte order of the names, beginning after the name `after`."""
-    if files := _stored(session, path):
+    if not detailed and (files := _stored(session, path)):
         return stored_files.list_folder(files, path, after=after, limit=limit)
     asked = min(limit + 1, MAX_LISTED)
-    args = {"path": absolute(path), "limit": asked} | ({"after": after} if after else {})
+    args = {"path": absolute(path), "limit": asked, "detailed": detailed} | (
+        {"after": after} if after else {}
+    )
     found = guests.reach(
         session, "file.list", args, lambda s: s.replies(replies.entry, asked), wake=wake, reads_only=True
     )
@@ -78,10 +89,10 @@ def read_archive(session: Session, path: str, format: str, *, wake: bool = True)
     return _download(session, "archive.read", {"path": absolute(path), "format": format}, wake)
 
 
-def write_file(session: Session, path: str, source: Source) -> Entry:
-    """Makes parent folders. A broken upload changes nothing."""
+def write_file(session: Session, path: str, source: Source, **options: Any) -> Entry:
+    """Makes parent folders. A broken upload changes nothing. `options`: `user`, `metadata`, `detailed`."""
     audit.record(session.tenant, "file.written", session, path=absolute(path))
-    return upload(session, "file.write", {"path": absolute(path)}, source, replies.entry)
+    return upload(session, "file.write", {"path": absolute(path), **options}, source, replies.entry)
 
 
 def write_archive(session: Session, path: str, source: Source) -> Unpacked:
@@ -89,15 +100,20 @@ def write_archive(session: Session, path: str, source: Source) -> Unpacked:
     return upload(session, "archive.write", {"path": absolute(path)}, source, replies.unpacked, _TREE_SECONDS)
 
 
-def make_folder(session: Session, path: str) -> Entry:
+def make_folder(session: Session, path: str, **options: Any) -> Entry:
+    """`options`: `user`, `detailed`."""
     audit.record(session.tenant, "folder.created", session, path=absolute(path))
-    return guests.call(session, "file.mkdir", {"path": absolute(path)}, replies.entry)
+    return guests.call(session, "file.mkdir", {"path": absolute(path), **options}, replies.entry)
 
 
-def move_file(session: Session, source: str, destination: str, *, overwrite: bool = False) -> Entry:
+def move_file(
+    session: Session, source: str, destination: str, *, overwrite: bool = False, detailed: bool = False
+) -> Entry:
     args = {"source": absolute(source), "destination": absolute(destination), "overwrite": overwrite}
     audit.record(session.tenant, "file.moved", session, **args)
-    return guests.call(session, "file.move", args, replies.entry, seconds=_TREE_SECONDS)
+    return guests.call(
+        session, "file.move", args | {"detailed": detailed}, replies.entry, seconds=_TREE_SECONDS
+    )
 
 
 def delete_file(session: Session, path: str) -> None:

@@ -47,7 +47,9 @@ def create_session(
     """Takes the fields of `NewSessionSerializer`. A session that does not start is not kept."""
     member.require(Right.WORK)
     if isinstance(template, str):
-        template = templates.ready_template(member, template, wait=wait_for_template)
+        template = templates.ready_template(
+            member, template, wait=templates.WAIT_SECONDS if wait_for_template else 0
+        )
     lifecycle.refuse_during_shutdown()
     node, backend = place(backend)
     identity, defaults = uuid4(), defaults_of(member.tenant)
@@ -67,6 +69,7 @@ def create_session(
         wrapped_key=keys.wrap(member.tenant, keys.new_key()) if one_off else None,
         node=node,
         throwaway=builds is not None,
+        own_rules_only=bool(egress and egress.get("only")),
     )
     session.set_env(env or {})
     # The turn comes first, or the reconciler would take the new row for one that was cut short.
@@ -129,11 +132,11 @@ def update_session(session: Session, **changes: Any) -> None:
                 audit.record(session.tenant, "session.changed", session, **changes)
 
 
-def pause_session(session: Session) -> None:
+def pause_session(session: Session, *, memory: bool = True) -> None:
     with lifecycle.exclusively(session):
         lifecycle.settle_unless_paused(session)
         if session.state == State.RUNNING:
-            lifecycle.pause(session, PauseReason.REQUESTED)
+            lifecycle.pause(session, PauseReason.REQUESTED, memory=memory)
 
 
 def resume_session(session: Session) -> None:

@@ -64,6 +64,7 @@ class EgressSerializer(StrictSerializer):
         max_length=MAX_SESSION_RULES,
         help_text="Each is `host`, `*.domain` or `host:port`.",
     )
+    only = serializers.BooleanField(required=False, help_text="Leave out the tenant's rules and switches.")
 
 
 class NewSessionSerializer(SessionChangesSerializer):
@@ -147,7 +148,7 @@ class SessionSerializer(serializers.ModelSerializer[Session]):
         read_only_fields = [
             *("id", "name", "state", "pause_reason", "held", "backend", "template", "one_off"),
             *("parent", "parent_session", "created_at", "state_changed_at", "idle_timeout"),
-            *("head", "template_digest", "snapshot_interval", "record_terminals"),
+            *("head", "template_digest", "own_rules_only", "snapshot_interval", "record_terminals"),
         ]
         fields = [*read_only_fields, "labels", "env_names", "limits", "enforcement", "isolation", "losses"]
         fields += ["rolling", "recording", "storage_warning", "egress", "credentials"]

@@ -163,6 +163,7 @@ def _branch(member: Member, session: Session, origin: Snapshot, name: str) -> Se
     chosen = ("template_digest", "labels", "limits", "idle_timeout", "snapshot_interval", "record_terminals")
     branch = Session(
         **{field: getattr(session, field) for field in (*inherited, *chosen)},
+        own_rules_only=session.own_rules_only,
         created_by=member,
         name=name,
         first_tree=origin.tree,

@@ -13,8 +13,9 @@ Kind = Literal["bearer", "header", "basic", "query", "aws_sigv4"]
 class Binding:
     """A granted credential. Its rules say which requests get it, and also allow those requests.
 
-    `options` by kind: `header` has `header` and `prefix`, `query` has `parameter`, and `aws_sigv4` has
-    `region` and `service`, either of which may be empty to take the one that the client signed for.
+    `options` by kind: `header` has `header`, `prefix` and, if it needs no placeholder, `always`. `query` has
+    `parameter`, and `aws_sigv4` has `region` and `service`, either of which may be empty to take the one
+    that the client signed for.
     """
 
     id: str

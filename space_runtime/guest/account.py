@@ -18,6 +18,18 @@ _VARIABLE = re.compile(r"""^(?:export )?([A-Za-z_]\w*)=(["']?)([^\0\n]*)\2$""", 
 _MAX_VARIABLES_BYTES = 64 * 1024
 
 
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    uid: int
+    gid: int
+    home: str
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {} if self.name == "user" else {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
+
+
 @dataclass
 class Account:
     """Filled in by the node's hello, and its settings for the network."""
@@ -28,6 +40,14 @@ class Account:
     env: dict[str, str] = field(default_factory=dict)
     network_env: dict[str, str] = field(default_factory=dict)
     placeholders: dict[str, str] = field(default_factory=dict)
+
+    def identity(self, name: str | None) -> Identity:
+        """Without subordinate ids, everyone is root."""
+        if name in (None, "user"):
+            return Identity("user", self.uid, self.uid, HOME)
+        if not (row := look_up("/etc/passwd", str(name))) or len(row) < 6:
+            raise WireError("invalid", "user: The sandbox has no user of that name.")
+        return Identity(row[0], *((int(row[2]), int(row[3])) if self.uid else (0, 0)), row[5])
 
     def environment(self, extra: dict[str, str] | None = None) -> dict[str, str]:
         machine = machine_variables()

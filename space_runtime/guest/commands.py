@@ -3,15 +3,17 @@
 import asyncio
 import os
 import re
+import signal
 import time
 from contextlib import suppress
 
 from space_runtime.guest import procfs
-from space_runtime.guest.account import HOME, Account, absolute, shell
-from space_runtime.guest.children import Children, Launch
+from space_runtime.guest.account import Account, absolute, shell
+from space_runtime.guest.children import Children, Launch, send_signal
 from space_runtime.guest.inlet import Inlet
 from space_runtime.guest.journal import OUTPUT_TAIL, Journal
 from space_runtime.guest.output_log import STDERR, STDOUT, OutputLog
+from space_runtime.guest.ptys import open_pty, set_size, size_in
 from space_runtime.guest.waiting import Changes, detach, readable, sleep_while_running
 from space_runtime.wire import Message, Stream, WireError
 
@@ -52,32 +54,33 @@ class Command:
         self._ending: asyncio.Task[None] | None = None
         self._caller_offset: int | None = None if self.background else 0
         self._tag = children.new_tag()
-        cwd = absolute(args["cwd"]) if args.get("cwd") else HOME if os.path.isdir(HOME) else "/"
-        (stdin, feed), (stdout, out), (stderr, err) = os.pipe(), os.pipe(), os.pipe()
+        self._note: str = args.get("note") or ""
+        who, size = account.identity(args.get("user")), args.get("pty")
+        self.on_terminal = size is not None
+        cwd = absolute(args["cwd"]) if args.get("cwd") else who.home if os.path.isdir(who.home) else "/"
+        theirs, feed, outputs = _pipes(who.uid) if size is None else _terminal(size_in(size), who.uid)
+        self._outputs = outputs
         try:
-            # So that the command can reopen them as /dev/stdin, /dev/stdout and /dev/stderr.
-            for fd in (stdin, out, err):
-                with suppress(OSError):
-                    os.fchown(fd, account.uid, account.uid)
             self._pid, self._exit = children.spawn(
                 Launch(
-                    argv=[shell(), "-c", "--", self._text],
-                    env=account.environment(args.get("env")),
+                    argv=args.get("argv") or [shell(), "-c", "--", self._text],
+                    env=account.environment(who.variables | (args.get("env") or {})),
                     cwd=cwd,
-                    stdio=(stdin, out, err),
-                    uid=account.uid,
-                    gid=account.uid,
+                    stdio=theirs,
+                    uid=who.uid,
+                    gid=who.gid,
                     tag=self._tag,
+                    on_terminal=self.on_terminal,
                 )
             )
         except BaseException:
-            _close(feed, stdout, stderr)
+            _close(feed, *outputs.values())
             raise
         finally:
-            _close(stdin, out, err)
+            _close(*set(theirs))
         self.stdin = Inlet(feed)
         journal.started(self.id, self._text, background=self.background)
-        self.supervisor = detach(self._supervise({STDOUT: stdout, STDERR: stderr}, args.get("timeout")))
+        self.supervisor = detach(self._supervise(outputs, args.get("timeout")))
 
     @property
     def running(self) -> bool:
@@ -95,7 +98,15 @@ class Command:
             "exit_code": self.exit_code,
             "timed_out": self._timed_out,
             "output_bytes": self.log.end,
+            "pty": self.on_terminal,
+            "note": self._note if self.running else "",
         }
+
+    def control(self, request: Message) -> None:
+        if self.running and request.get("terminate"):
+            send_signal(self._pid, signal.SIGTERM)
+        if self.on_terminal and STDOUT in self._outputs and "cols" in request:
+            set_size(self._outputs[STDOUT], *size_in(request))
 
     async def follow(self, stream: Stream, offset: int, *, caller: bool = False) -> Message:
         offset = min(max(offset, 0), self.log.end)
@@ -139,7 +150,7 @@ class Command:
         # A process left behind may hold the pipes open, so take what is there and don't wait for more.
         for source, fd in pipes.items():
             enough = self.log.end + _LARGEST_PIPE
-            with suppress(BlockingIOError):
+            with suppress(OSError):
                 while self.log.end < enough and (data := os.read(fd, _READ_BYTES)):
                     self.log.append(source, data)
         if code:
@@ -166,6 +177,8 @@ class Command:
                 data = os.read(fd, _READ_BYTES)
             except BlockingIOError:
                 continue
+            except OSError:
+                break  # That is how a terminal ends.
             if not data:
                 break
             # Afterwards keep reading, or a server started with `&` would die of a broken pipe.
@@ -233,9 +246,14 @@ class Commands:
         await command.stop()
         return command.describe()
 
+    async def control(self, stream: Stream) -> Message:
+        self._find(stream).control(stream.args)
+        return {}
+
     async def list(self, stream: Stream) -> None:
         for command in [*reversed(self._all.values())]:
-            await stream.send(command.describe())
+            if command.running or not stream.args.get("running"):
+                await stream.send(command.describe())
 
     def _find(self, stream: Stream) -> Command:
         if command := self._all.get(stream.args["id"]):
@@ -262,6 +280,21 @@ async def _feed(stream: Stream, command: Command, *, close: bool) -> None:
                 await command.stdin.write(item)
     if close:
         command.stdin.close()
+
+
+def _pipes(uid: int) -> tuple[tuple[int, ...], int, dict[int, int]]:
+    """The command's three ends, ours for its input, and ours for each output."""
+    (stdin, feed), (stdout, out), (stderr, err) = os.pipe(), os.pipe(), os.pipe()
+    # So that the command can reopen them as /dev/stdin, /dev/stdout and /dev/stderr.
+    for fd in (stdin, out, err):
+        with suppress(OSError):
+            os.fchown(fd, uid, uid)
+    return (stdin, out, err), feed, {STDOUT: stdout, STDERR: stderr}
+
+
+def _terminal(size: tuple[int, int], uid: int) -> tuple[tuple[int, ...], int, dict[int, int]]:
+    master, slave = open_pty(size, uid)
+    return (slave, slave, slave), os.dup(master), {STDOUT: master}
 
 
 def _close(*fds: int) -> None:

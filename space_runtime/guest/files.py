@@ -6,12 +6,13 @@ import heapq
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from space_runtime.guest import procfs
-from space_runtime.guest.account import HOME, Account, absolute
+from space_runtime.guest import file_metadata, procfs
+from space_runtime.guest.account import HOME, Account, Identity, absolute
+from space_runtime.guest.users import look_up
 from space_runtime.wire import Message, Stream, WireError
 from space_runtime.wire.framing import MAX_PAYLOAD
 
@@ -24,9 +25,12 @@ _TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 class Files:
     def __init__(self, account: Account) -> None:
         self._account = account
+        # For watchers: the uploads that are being put in place, and whether each replaces a file.
+        self.arriving: dict[str, bool] = {}
+        self.on_arrival: Callable[[], None] = lambda: None
 
     async def stat(self, stream: Stream) -> Message:
-        return self.entry(absolute(stream.args["path"]))
+        return self._as_asked(stream, self.entry(absolute(stream.args["path"])))
 
     async def list(self, stream: Stream) -> None:
         folder = absolute(stream.args["path"])
@@ -35,10 +39,12 @@ class Files:
         names = await asyncio.to_thread(os.listdir, os.fsencode(folder))
         waiting = [name for name in names if name > after]
         heapq.heapify(waiting)
+        table = file_metadata.load() if stream.args.get("detailed") else None
         # A name that vanishes must not leave the page short, or it would look like the last.
         while waiting and limit:
             with suppress(FileNotFoundError):
-                await stream.send(self.entry(os.path.join(folder, os.fsdecode(heapq.heappop(waiting)))))
+                entry = self.entry(os.path.join(folder, os.fsdecode(heapq.heappop(waiting))))
+                await stream.send(entry if table is None else self.detailed(entry, table))
                 limit -= 1
 
     async def read(self, stream: Stream) -> None:
@@ -60,16 +66,25 @@ class Files:
         target = os.path.realpath(path)
         with suppress(FileNotFoundError):
             _require_regular(path, os.stat(target))
+        who = self._account.identity(stream.args.get("user"))
         with self.staging(target) as file:
             await receive_into(stream, file)
-            self.make_folders(os.path.dirname(target))
-            await asyncio.to_thread(self._put_in_place, file, target)
-        return self.entry(path, os.stat(target))
+            self.make_folders(os.path.dirname(target), who)
+            self.on_arrival()
+            self.arriving[target] = os.path.exists(target)
+            try:
+                await asyncio.to_thread(self._put_in_place, file, target, who)
+                if (metadata := stream.args.get("metadata")) is not None:
+                    file_metadata.write(target, metadata)
+                self.on_arrival()
+            finally:
+                self.arriving.pop(target, None)
+        return self._as_asked(stream, self.entry(path, os.stat(target)))
 
     async def mkdir(self, stream: Stream) -> Message:
         path = absolute(stream.args["path"])
-        self.make_folders(path)
-        return self.entry(path)
+        self.make_folders(path, self._account.identity(stream.args.get("user")))
+        return self._as_asked(stream, self.entry(path))
 
     async def move(self, stream: Stream) -> Message:
         source, destination = absolute(stream.args["source"]), absolute(stream.args["destination"])
@@ -82,12 +97,14 @@ class Files:
                 raise WireError("exists", f"{destination} already exists.")
             self.make_folders(os.path.dirname(destination))
             await asyncio.to_thread(_move, source, destination)
-        return self.entry(destination)
+            file_metadata.follow(source, destination)
+        return self._as_asked(stream, self.entry(destination))
 
     async def delete(self, stream: Stream) -> Message:
         path = absolute(stream.args["path"])
         _refuse_vital(path)
         await asyncio.to_thread(_remove, path)
+        file_metadata.follow(path, None)
         return {}
 
     def entry(self, path: str, status: os.stat_result | None = None) -> Message:
@@ -104,7 +121,22 @@ class Files:
             "target": os.readlink(path) if kind == "link" else None,
         }
 
-    def make_folders(self, path: str) -> None:
+    def detailed(self, entry: Message, table: file_metadata.Table | None = None) -> Message:
+        path, status = entry["path"], os.lstat(entry["path"])
+        details = {
+            "owner": _name("/etc/passwd", status.st_uid),
+            "group": _name("/etc/group", status.st_gid),
+            "size": status.st_size,
+            "real_path": os.path.realpath(path),
+            "real_type": "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else "link",
+            "metadata": file_metadata.read(path, file_metadata.load() if table is None else table),
+        }
+        return entry | {"details": details}
+
+    def _as_asked(self, stream: Stream, entry: Message) -> Message:
+        return self.detailed(entry) if stream.args.get("detailed") else entry
+
+    def make_folders(self, path: str, who: Identity | None = None) -> None:
         missing = []
         while not os.path.isdir(path):
             if os.path.lexists(path):
@@ -114,10 +146,11 @@ class Files:
         for folder in reversed(missing):
             with suppress(FileExistsError):
                 os.mkdir(folder)
-                self.give_to_user(folder)
+                self.give_to_user(folder, who)
 
-    def give_to_user(self, path: str) -> None:
-        os.lchown(path, self._account.uid, self._account.uid)
+    def give_to_user(self, path: str, who: Identity | None = None) -> None:
+        who = who or self._account.identity(None)
+        os.lchown(path, who.uid, who.gid)
 
     @contextmanager
     def staging(self, target: str) -> Iterator[BinaryIO]:
@@ -137,11 +170,11 @@ class Files:
             with suppress(OSError):
                 os.unlink(path)
 
-    def _put_in_place(self, staged: BinaryIO, target: str) -> None:
+    def _put_in_place(self, staged: BinaryIO, target: str, who: Identity) -> None:
         try:
             old = os.stat(target)
         except FileNotFoundError:
-            self.give_to_user(staged.name)
+            self.give_to_user(staged.name, who)
         else:
             # A rename would part the file from its other names, and from whoever has it open.
             if old.st_nlink > 1 or procfs.is_held(target):
@@ -160,6 +193,10 @@ async def receive_into(stream: Stream, file: BinaryIO) -> None:
         if isinstance(item, bytes):
             file.write(item)
     file.flush()
+
+
+def _name(table: str, number: int) -> str:
+    return (look_up(table, f"#{number}") or [str(number)])[0]
 
 
 def _overwrite(source: BinaryIO, target: str) -> None:

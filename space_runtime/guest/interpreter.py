@@ -29,6 +29,7 @@ COMMANDS = {
         f"{_ROOT}/space_runtime/interpreters/javascript.js",
     ],
     "sql": ["python3", "-c", _PYTHON.format(root=str(_ROOT), name="sql")],
+    "bash": ["python3", "-c", _PYTHON.format(root=str(_ROOT), name="bash")],
 }
 _DEFAULT_ENV = {"javascript": {"NODE_PATH": "/usr/local/lib/node_modules"}}
 _READ_BYTES = 64 * 1024

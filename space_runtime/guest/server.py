@@ -19,6 +19,7 @@ from space_runtime.guest.network import Network
 from space_runtime.guest.outlet import Opener
 from space_runtime.guest.ports import Ports
 from space_runtime.guest.terminals import Terminals
+from space_runtime.guest.watchers import Watchers
 from space_runtime.wire import GUEST_PROTOCOL, Handler, Message, Stream, WireError
 
 _ERROR_CODES = {
@@ -49,7 +50,7 @@ class Server:
         self._contexts = contexts = Contexts(self._account, self._children, self._journal)
         self._files = files = Files(self._account)
         self._network = Network(self._account)
-        ports = Ports()
+        ports, watchers = Ports(), Watchers(files)
         self._last_look: tuple[float, dict[int, int], int, int] = (time.monotonic(), {}, 0, 0)
         self._ops: dict[str, Handler] = {
             "hello": self._hello,
@@ -63,6 +64,7 @@ class Server:
             "command.follow": commands.follow,
             "command.input": commands.input,
             "command.stop": commands.stop,
+            "command.control": commands.control,
             "command.list": commands.list,
             "code.run": contexts.run,
             "context.create": contexts.create,
@@ -85,6 +87,10 @@ class Server:
             "file.mkdir": files.mkdir,
             "file.move": files.move,
             "file.delete": files.delete,
+            "watcher.create": watchers.create,
+            "watcher.read": watchers.read,
+            "watcher.delete": watchers.delete,
+            "watcher.follow": watchers.follow,
             "archive.read": partial(self._archive, "read"),
             "archive.write": partial(self._archive, "write"),
         }

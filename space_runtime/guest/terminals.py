@@ -1,11 +1,8 @@
 """Terminals: a shell on a pseudo-terminal, shared by its viewers."""
 
 import asyncio
-import fcntl
 import os
 import signal
-import struct
-import termios
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,13 +11,13 @@ from space_runtime.guest.children import Children, Launch, send_signal
 from space_runtime.guest.inlet import Inlet
 from space_runtime.guest.journal import OUTPUT_TAIL, Journal, Recorder
 from space_runtime.guest.procfs import Process
+from space_runtime.guest.ptys import open_pty, set_size, size_in
 from space_runtime.guest.scrollback import LEAVE_ALTERNATE_SCREEN, RESTORE_DEFAULTS, Scrollback
 from space_runtime.guest.shell_marks import Ended, Marks
 from space_runtime.guest.waiting import Changes, detach, readable
 from space_runtime.wire import Message, Stream, WireError
 
 MAX_TERMINALS = 16
-MAX_CELLS_PER_SIDE = 1000
 
 _PIECE_BYTES = 16 * 1024
 # The program waits for its quickest viewer, as over SSH, but not for one that has stopped reading.
@@ -28,7 +25,6 @@ _LEAD = 32 * 1024
 _PATIENCE_SECONDS = 0.5
 _CATCH_UP_BYTES = 16 * 1024
 _BASHRC = os.path.join(os.path.dirname(__file__), "bashrc")
-_IUTF8 = 0o40000
 _RESTART_NOTE = b"\r\n\x1b[2m[The files came back, but not the processes. This is a new shell.]\x1b[0m\r\n"
 
 
@@ -43,7 +39,7 @@ class Terminal:
         self, args: Message, account: Account, children: Children, journal: Journal, earlier: bytes = b""
     ) -> None:
         self.name: str = args["name"]
-        self.size = _size(args, default=(80, 24))
+        self.size = size_in(args)
         self.scrollback = Scrollback()
         self.exit_code: int | None = None
         self._children = children
@@ -59,14 +55,8 @@ class Terminal:
             self.scrollback.append(earlier)
             leave = LEAVE_ALTERNATE_SCREEN if self.scrollback.on_alternate_screen() else b""
             self.scrollback.append(leave + RESTORE_DEFAULTS + _RESTART_NOTE)
-        self._master, slave = os.openpty()
+        self._master, slave = open_pty(self.size, account.uid)
         try:
-            self._apply_size(*self.size)
-            attributes = termios.tcgetattr(slave)
-            attributes[0] |= _IUTF8
-            termios.tcsetattr(slave, termios.TCSANOW, attributes)
-            with suppress(OSError):
-                os.fchown(slave, account.uid, account.uid)
             self.pid, self._exit = children.spawn(
                 Launch(
                     argv=["/bin/bash", "--init-file", _BASHRC] if shell() == "/bin/bash" else [shell(), "-l"],
@@ -118,10 +108,10 @@ class Terminal:
         await self._keyboard.write(keys)
 
     def resize(self, request: Message) -> None:
-        size = _size(request, default=self.size)
+        size = size_in(request, self.size)
         if size != self.size and self.exit_code is None:
             self.size = size
-            self._apply_size(*size)
+            set_size(self._master, *size)
             self._journal.resized(self._recorder, size)
             self._changes.announce()
 
@@ -151,11 +141,8 @@ class Terminal:
         """A full-screen program may have drawn parts of its screen before what is kept."""
         for extra_rows in (1, 0):
             if self.exit_code is None:
-                self._apply_size(self.size[0], self.size[1] + extra_rows)
+                set_size(self._master, self.size[0], self.size[1] + extra_rows)
                 await asyncio.sleep(0.05)
-
-    def _apply_size(self, cols: int, rows: int) -> None:
-        fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("HHHH", rows, cols, 0, 0))
 
     async def _supervise(self) -> None:
         collector = detach(self._collect())
@@ -287,10 +274,3 @@ def _new_id() -> str:
     """From the kernel, so that two forks differ."""
     digits = os.urandom(16).hex()
     return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
-
-
-def _size(request: Message, default: tuple[int, int]) -> tuple[int, int]:
-    cols, rows = request.get("cols"), request.get("rows")
-    if isinstance(cols, int) and isinstance(rows, int):
-        return min(max(cols, 2), MAX_CELLS_PER_SIDE), min(max(rows, 1), MAX_CELLS_PER_SIDE)
-    return default

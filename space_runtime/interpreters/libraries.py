@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib.util
 import io
+import json
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -11,7 +15,11 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from space_runtime.interpreters import serving
+from space_runtime.interpreters import serving, tables
+
+CHART = "application/vnd.space.chart+json"
+# Of the cell that is running.
+options: dict[str, Any] = {}
 
 _BACKEND = "space_runtime.interpreters.plots"
 
@@ -47,7 +55,16 @@ def adapt(shell: Any) -> None:
         matplotlib.rcParams["backend"] = f"module://{_BACKEND}"
 
     def show_inline(module: Any) -> None:
-        module.Image.show = lambda image, *args, **options: _display(image)
+        save = module.Image.save
+
+        @functools.wraps(save)
+        def save_and_show(image: Any, fp: Any, *args: Any, **named: Any) -> None:
+            save(image, fp, *args, **named)
+            if options.get("show_saved") and isinstance(fp, (str, os.PathLike)):
+                _display(image)
+
+        module.Image.show = lambda image, *args, **named: _display(image)
+        module.Image.save = save_and_show
 
     png = shell.display_formatter.formatters["image/png"]
     png.for_type_by_name("matplotlib.figure", "Figure", _as_png)
@@ -66,6 +83,15 @@ def _as_png(figure: Any) -> bytes:
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             pyplot.close(figure)
     return picture.getvalue()
+
+
+def as_chart(figure: Any) -> Any:
+    """A figure's data, if the cell asks for that and the package `e2b-charts` is there."""
+    if options.get("charts"):
+        with contextlib.suppress(Exception):  # It still has its picture.
+            chart = importlib.import_module("e2b_charts").chart_figure_to_dict(figure)
+            return json.loads(json.dumps(chart, default=tables.plain), parse_constant=lambda _: None) or None
+    return None
 
 
 def show_open_figures() -> None:

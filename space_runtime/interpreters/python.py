@@ -9,6 +9,7 @@ import json
 import re
 import sys
 import tempfile
+import warnings
 from typing import Any
 
 from space_runtime.interpreters import libraries, serving, tables
@@ -45,6 +46,11 @@ class _LastValue(DisplayHook):
     def write_format_data(self, format_dict: dict[str, Any], md_dict: Any = None) -> None:
         _publish(format_dict, main=True)
 
+    def cull_cache(self) -> None:
+        with warnings.catch_warnings():  # Or every few cells would have a warning in their output.
+            warnings.simplefilter("ignore")
+            super().cull_cache()
+
     def finish_displayhook(self) -> None:
         self._is_active = False
 
@@ -65,6 +71,12 @@ class _Tables(BaseFormatter):
         with contextlib.suppress(Exception):  # It still has its text.
             return tables.of_frame(value)
         return None
+
+
+class _Charts(BaseFormatter):
+    format_type = Unicode(libraries.CHART)
+    print_method = ObjectName("_repr_space_chart_")
+    _return_type = dict
 
 
 class _Shell(InteractiveShell):
@@ -105,12 +117,15 @@ def main() -> None:
     )
     formatter = shell.display_formatter
     formatter.formatters[tables.TABLE] = _Tables(parent=formatter)
+    formatter.formatters[libraries.CHART] = charts = _Charts(parent=formatter)
+    charts.for_type_by_name("matplotlib.figure", "Figure", libraries.as_chart)
     for kind in (dict, list):
         formatter.formatters["application/json"].for_type(kind, _small_json)
     libraries.adapt(shell)
     sys.path.insert(0, "")
 
     def run(request: dict[str, Any]) -> None:
+        libraries.options = {name: request.get(name) for name in ("charts", "show_saved")}
         importlib.invalidate_caches()  # A package may have been installed since the last cell.
         shell.run_cell(request["code"], store_history=True)
         libraries.show_open_figures()

@@ -30,8 +30,8 @@ class InUse:
     complete: bool = True
 
 
-def in_use_by(pids: Iterable[int]) -> InUse:
-    """`pids` are all of a sandbox's processes, as the host numbers them."""
+def in_use_by(pids: Iterable[int], *, count_deleted: bool = True) -> InUse:
+    """`pids` are all of a sandbox's processes, as the host numbers them. Counting takes most of the time."""
     writing: set[OpenFile] = set()
     mapped: set[OpenFile] = set()
     deleted: dict[int, int] = {}
@@ -40,7 +40,7 @@ def in_use_by(pids: Iterable[int]) -> InUse:
         try:
             process, maps = _live_thread(pid)
             mapped.update(_mappings(process, maps))
-            for file, size, writable in _open_files(process):
+            for file, size, writable in _open_files(process, count_deleted):
                 if size is not None:
                     deleted[file.inode] = size
                 elif writable:
@@ -85,11 +85,13 @@ def _could_become_writable(process: str, span: bytes) -> bool:
         return True
 
 
-def _open_files(process: str) -> Iterator[tuple[OpenFile, int | None, bool]]:
+def _open_files(process: str, read_only_too: bool) -> Iterator[tuple[OpenFile, int | None, bool]]:
     """Each regular file, the space that it takes if it has no name left, and whether it is writable."""
     for number in os.listdir(f"{process}/fd"):
         link = f"{process}/fd/{number}"
         try:
+            if not (read_only_too or os.lstat(link).st_mode & stat.S_IWUSR):
+                continue
             status = os.stat(link)
             if not stat.S_ISREG(status.st_mode):
                 continue

@@ -13,6 +13,7 @@ from space_runtime.wire import Message, Stream, WireError, relay
 _PASSIVE_OPS = {
     *("terminal.attach", "terminal.list", "command.list", "command.follow"),
     *("file.list", "file.stat", "process.list", "port.list", "context.list"),
+    *("watcher.read", "watcher.follow"),
 }
 # How the journal words the calls that change files.
 _FILE_VERBS = {

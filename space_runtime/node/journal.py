@@ -205,7 +205,7 @@ def _store(writer: Writer, head: Message, commands: list[_Entry], frames: list[_
 
 
 def _source(header: Message) -> str:
-    if header.get("language") in ("python", "javascript", "sql"):
+    if header.get("language") in ("python", "javascript", "sql", "bash"):
         return str(header["language"])
     return "api" if header.get("terminal") is None else "terminal"
 

@@ -90,6 +90,9 @@ class Machine:
     def files_in_use(self) -> InUse:
         return in_use_by(processes.family(self.sandbox.pid))
 
+    def files_being_written(self) -> InUse:
+        return in_use_by(processes.family(self.sandbox.pid), count_deleted=False)
+
     async def explain_failed_save(self, error: Exception) -> str:
         """Name the process and file in the way, if there are any. The sandbox must be thawed."""
         with suppress(WireError, KeyError, TypeError, IndexError):

@@ -54,7 +54,7 @@ class Saving:
         self._tree = self._activity.stored_tree = await asyncio.to_thread(
             self._workspace.layer.capture,
             self._writer,
-            self._machine.files_in_use if self._machine else InUse,
+            self._machine.files_being_written if self._machine else InUse,
             exhaustive=exhaustive,
         )
         self._authors = self._activity.journal.authors()

@@ -132,7 +132,7 @@ class Session:
                 self.outlet.close()
                 self._calls.interrupt(WireError("interrupted", "The session was paused or rewound."))
             try:
-                await saving.capture(memory=True, stay_frozen=True)
+                await saving.capture(memory=order.get("memory", True), stay_frozen=True)
                 saved = await saving.finish(self.record, self._views, order)
                 await self._set_state(self.record.state, self.record.reason)
             except Exception:

@@ -21,7 +21,7 @@ class ApiRequest(Request):
     member: Member
 
 
-def _admit(request: Request, member: Member) -> tuple[User, Member]:
+def admit(request: Request, member: Member) -> tuple[User, Member]:
     vars(request._request)["member"] = member
     audit.identify(member)
     return member.user, member
@@ -39,7 +39,7 @@ class KeyAuthentication(BaseAuthentication):
         request_rate.count_call(member.tenant, request.method or "", route_of(request._request))
         if member.only_session:
             refuse_closed_route(request._request)
-        return _admit(request, member)
+        return admit(request, member)
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
@@ -58,4 +58,4 @@ class CookieAuthentication(BaseAuthentication):
                 "A call by sign-in cookie needs the page's own origin and its X-CSRFToken header.",
                 code="csrf_failed",
             )
-        return _admit(request, member)
+        return admit(request, member)

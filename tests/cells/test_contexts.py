@@ -16,6 +16,8 @@ ENDLESS = [
     ("javascript", "for (;;);"),
     ("javascript", "await new Promise(() => {})"),
     ("javascript", "await 0; for (;;);"),
+    ("bash", "while :; do :; done"),
+    ("bash", "sleep 999; sleep 999"),
     ("sql", "SELECT count(*) FROM range(100_000_000_000_000)"),
 ]
 
@@ -44,15 +46,16 @@ def test_contexts_keep_apart_and_can_be_emptied(shared_box, context):
     assert one("mine")["error"]["name"] == "NameError"
     ok(shared_box.api.delete(f"{shared_box.url}/contexts/{one.id}"), 204)
     listed = [each["id"] for each in every(shared_box.api, f"{shared_box.url}/contexts")]
-    assert listed == ["python", "javascript", "sql", other.id]
+    assert listed == ["python", "javascript", "sql", "bash", other.id]
 
 
 @pytest.mark.parametrize(("language", "code"), ENDLESS)
 def test_a_timeout_stops_the_cell_and_keeps_the_state(shared_box, language, code):
-    shared_box.value(SET[language].format(7), language)
+    shared_box.value(SET.get(language, "x={}").format(7), language)
     result = shared_box.cell(code, language, timeout=0.3)
     assert (result["timed_out"], result["error"]["name"]) == (True, "Timeout")
-    assert shared_box.value(GET[language], language).split()[-1] == "7"
+    after = shared_box.cell(GET.get(language, "echo $x"), language)
+    assert (after["value"] or after["stdout"]).split()[-1] == "7"
 
 
 def test_an_interrupt_stops_the_cell_and_others_wait_their_turn(shared_box):

@@ -16,6 +16,7 @@ def test_python_keeps_state_and_gives_output_values_and_rich_results(shared_box)
     assert shared_box.value("import asyncio\nawait asyncio.sleep(0, x)") == "20"
     assert shared_box.cell("!echo from a shell")["stdout"] == "from a shell\n"
     assert shared_box.cell("import os; os.system('echo from a child');")["stdout"] == "from a child\n"
+    assert [shared_box.cell("x")["stderr"] for _ in range(4)] == [""] * 4
     assert shared_box.cell("")["results"] == []
 
 
@@ -61,9 +62,11 @@ def test_javascript_has_imports_top_level_await_and_typescript(shared_box):
 
 def test_javascript_outlives_a_cells_names_and_its_late_errors(context):
     run = context("javascript")
-    run("class A {}\nfunction process() {}\nlet go; new Promise((done) => (go = done)).then(() => null.old); 0")
+    run(
+        "class A {}\nfunction process() {}\nlet go; new Promise((done) => (go = done)).then(() => null.old); 0"
+    )
     later = run(
-        "import os from 'os'; const A = 1; go(); await new Promise((done) => setTimeout(done)); A",
+        "import os from 'os'; const A = 1; go(); await new Promise(setImmediate); A",
         env={"B": ""},
     )
     assert (later["error"], later["value"]) == (None, "1")

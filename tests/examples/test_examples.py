@@ -48,7 +48,7 @@ def site():
             with Client(portal.start().url, portal.api_key) as client, client.create_session() as session:
                 assert client.request("GET", "/network")["registry_hosts"] == [mirror.place]
                 python = session.run("python3 -V").stdout.split()[1]
-            folder = wheels(python, "numpy", "pandas", "matplotlib", "pillow")
+            folder = wheels(python, "numpy", "pandas", "matplotlib", "pillow", "e2b-charts")
             files.update({each.name: each for each in folder.iterdir()})
             yield portal
         finally:

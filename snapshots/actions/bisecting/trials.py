@@ -97,7 +97,7 @@ def _begin(bisection: Bisection, step: BisectionStep) -> bool:
 
 def _new_fork(bisection: Bisection, snapshot: Snapshot) -> Session:
     session = bisection.session
-    inherited = ("tenant", "node", "backend", "template", "template_address")
+    inherited = ("tenant", "node", "backend", "template", "template_address", "own_rules_only")
     with_memory = bisection.with_env and snapshot.has_memory
     fork = Session(
         **{field: getattr(session, field) for field in inherited},

@@ -23,7 +23,9 @@ def choose(matching: Sequence[Binding], request: Request) -> list[Binding]:
         return []
     named: dict[str | bytes, Binding] = {}
     for binding in matching:
-        if binding.placeholder and binding.placeholder in _carried(binding, request):
+        if "always" in binding.options or (
+            binding.placeholder and binding.placeholder in _carried(binding, request)
+        ):
             slot = binding.options["parameter"] if binding.kind == "query" else _header(binding).lower()
             named.setdefault(slot, binding)
     if not named and len(matching) == 1 and not _carried(matching[0], request):

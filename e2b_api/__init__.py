@@ -1,0 +1,1 @@
+"""E2B's API, translated onto the same actions as our own (docs/e2b.md)."""

@@ -1,0 +1,1 @@
+"""Routes: the control plane, what E2B serves inside a sandbox, and the code interpreter."""
