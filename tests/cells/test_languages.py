@@ -62,9 +62,7 @@ def test_javascript_has_imports_top_level_await_and_typescript(shared_box):
 
 def test_javascript_outlives_a_cells_names_and_its_late_errors(context):
     run = context("javascript")
-    run(
-        "class A {}\nfunction process() {}\nlet go; new Promise((done) => (go = done)).then(() => null.old); 0"
-    )
+    run("class A {}\nfunction process() {}\nlet go; new Promise((r) => (go = r)).then(() => null.old); 0")
     later = run(
         "import os from 'os'; const A = 1; go(); await new Promise(setImmediate); A",
         env={"B": ""},

@@ -64,6 +64,7 @@ def run(site, tmp_path):
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "URL": site.url,
         "KEY": site.api_key,
+        **options_for(site),
         "API_TOKEN": "real-s3cret-token",
         "no_proxy": "*",
     }

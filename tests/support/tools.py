@@ -20,6 +20,12 @@ def conda_tool(*packages):
     return _installed(packages, lambda folder: [*create, "--prefix", folder, *packages])
 
 
+def pip_tool(*packages):
+    """A folder for PYTHONPATH with these packages, each given as `name==version`, and all that they need."""
+    install = (sys.executable, "-I", "-m", "pip", "install", "--no-compile", "--only-binary=:all:")
+    return _installed(packages, lambda folder: [*install, "--target", folder, *packages])
+
+
 def wheels(python, *packages):
     """The folder that holds these packages' wheels and all that they need, for that version of Python."""
     download = (sys.executable, "-m", "pip", "download", "--only-binary=:all:", f"--python-version={python}")
