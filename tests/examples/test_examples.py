@@ -10,6 +10,7 @@ import pytest
 
 from space_client import Client
 from space_runtime.setup import default_cache, prepare
+from tests.e2b_api.driving import options_for
 from tests.support import need
 from tests.support.mocks import Mock
 from tests.support.portal import CHECKOUT, Portal, child_environment
