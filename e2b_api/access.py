@@ -3,8 +3,9 @@
 import base64
 import hashlib
 import hmac
-from collections.abc import Callable
+import re
 from contextlib import suppress
+from functools import lru_cache
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -20,6 +21,9 @@ from tenants.models import Member
 from tenants.rights import Right
 
 ENVD_PREFIX = "envd_"
+
+_SIGNATURE = re.compile(r"v1_[A-Za-z0-9+/]{43}")
+_MAX_TAIL = 21
 
 
 def as_id(text: str) -> UUID | None:
@@ -62,6 +66,7 @@ def access_secret(member: Member, given: str) -> Secret:
     raise NotFound("The secret was not found.")
 
 
+@lru_cache(50_000)
 def token(ticket_id: UUID, prefix: str) -> str:
     return (
         prefix + ticket_id.hex + salted_hmac(f"e2b {prefix}", ticket_id.bytes, algorithm="sha256").hexdigest()
@@ -77,14 +82,18 @@ def ticket_id_in(given: str, prefix: str) -> UUID | None:
     return ticket_id if real else None
 
 
-def signer_of(signature: str, signed: Callable[[str], str], sandbox_id: UUID | None) -> Ticket | None:
-    """`signed` gives the text that a token signs. A signed URL need not name its sandbox."""
+def signer_of(signature: str, head: str, tail: str, sandbox_id: UUID | None) -> Ticket | None:
+    """A token signs by standing between `head` and `tail`. A signed URL need not name its sandbox."""
+    if not _SIGNATURE.fullmatch(signature) or not (tail.isascii() and len(tail) <= _MAX_TAIL):
+        return None
+    wanted, begun = (
+        base64.b64decode(f"{signature[3:]}="),
+        hashlib.sha256(head.encode(errors="surrogateescape")),
+    )
     tickets = Ticket.objects.filter(sandbox__in=Sandbox.objects.filter(~PAUSED | Q(auto_resume=True)))
     for pk in (tickets.filter(sandbox=sandbox_id) if sandbox_id else tickets).values_list("pk", flat=True):
-        digest = hashlib.sha256(signed(token(pk, ENVD_PREFIX)).encode(errors="surrogateescape")).digest()
-        if hmac.compare_digest(
-            b"v1_" + base64.b64encode(digest).rstrip(b"="), signature.encode(errors="replace")
-        ):
+        (digest := begun.copy()).update((token(pk, ENVD_PREFIX) + tail).encode())
+        if hmac.compare_digest(digest.digest(), wanted):
             return Ticket.objects.filter(pk=pk).first()
     return None
 

@@ -7,13 +7,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from credentials.models import Credential
-from sandboxes.models import PauseReason, Session, State, Template
+from sandboxes.models import ASLEEP, Session, State, Template
 from tenants import keys
 from tenants.encryption.sealing import seal, unseal
 from tenants.models import MAX_NAME_LENGTH, ApiKey, Tenant
 
-# Nobody asked for these pauses, so to an SDK the sandbox runs on, and its next call wakes it.
-_ASLEEP = (PauseReason.IDLE, PauseReason.SHUTDOWN, PauseReason.STOPPED)
 _AT_REST = (State.PAUSED, State.PAUSING)
 
 
@@ -39,8 +37,9 @@ class Sandbox(models.Model):
 
     @property
     def paused(self) -> bool:
+        """To an SDK, one that is only asleep runs on."""
         session = self.session
-        return session.state in _AT_REST and (self.deadline is None or session.pause_reason not in _ASLEEP)
+        return session.state in _AT_REST and (self.deadline is None or session.pause_reason not in ASLEEP)
 
     @property
     def overdue(self) -> bool:
@@ -51,7 +50,7 @@ class Sandbox(models.Model):
         return self.deadline or self.session.state_changed_at
 
 
-PAUSED = Q(session__state__in=_AT_REST) & (Q(deadline=None) | ~Q(session__pause_reason__in=_ASLEEP))
+PAUSED = Q(session__state__in=_AT_REST) & (Q(deadline=None) | ~Q(session__pause_reason__in=ASLEEP))
 
 
 class Ticket(models.Model):
@@ -85,30 +84,16 @@ class KeptSnapshot(models.Model):
         return dict(json.loads(keys.unwrap(self.template.tenant, self.sealed_env)))
 
 
-class Sealed(models.Model):
-    """A text under the tenant's key for credentials."""
+class Secret(models.Model):
+    """A value that is bound to no host yet, under the tenant's key for credentials."""
 
-    tenant = models.ForeignKey(Tenant, on_delete=models.CASCADE, related_name="+")
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    created_at = models.DateTimeField(default=timezone.now)
-    sealed = models.BinaryField()
-
-    class Meta:
-        abstract = True
-
-    def open(self) -> str:
-        return unseal([keys.credentials_key(self.tenant)], self.sealed, "E2B secret", self.pk).decode()
-
-    def seal(self, text: str) -> None:
-        self.sealed = seal(keys.credentials_key(self.tenant), text.encode(), "E2B secret", self.pk)
-
-
-class Secret(Sealed):
-    """A value that is bound to no host yet."""
-
+    tenant = models.ForeignKey(Tenant, on_delete=models.CASCADE, related_name="+")
     name = models.CharField(max_length=MAX_NAME_LENGTH)
+    sealed = models.BinaryField()
     version = models.PositiveIntegerField(default=1)
     metadata = models.JSONField(default=dict)
+    created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -117,12 +102,20 @@ class Secret(Sealed):
     def __str__(self) -> str:
         return self.name
 
+    def open(self) -> str:
+        return unseal([keys.credentials_key(self.tenant)], self.sealed, "E2B secret", self.pk).decode()
 
-class HeaderRule(Sealed):
-    """A header's value as it was written, and the credential that stands for it in the gateway."""
+    def seal(self, text: str) -> None:
+        self.sealed = seal(keys.credentials_key(self.tenant), text.encode(), "E2B secret", self.pk)
 
-    credential = models.OneToOneField(Credential, on_delete=models.CASCADE, related_name="+")
-    secrets = models.ManyToManyField(Secret, related_name="rules")
+
+class HeaderRule(models.Model):
+    """Marks a credential that was made for a sandbox's header, and the secret that it follows."""
+
+    credential = models.OneToOneField(
+        Credential, on_delete=models.CASCADE, primary_key=True, related_name="+"
+    )
+    secret = models.ForeignKey(Secret, on_delete=models.CASCADE, null=True, related_name="rules")
 
     def __str__(self) -> str:
         return str(self.credential)

@@ -1,7 +1,7 @@
 from celery import shared_task
 
+from e2b_api.actions.deadlines import end_overdue
 from e2b_api.actions.network import forget_unused_headers
-from e2b_api.actions.sandboxes import end_overdue
 
 BEAT_SCHEDULE = {
     "end-sandboxes": {"task": "e2b_api.tasks.end", "schedule": 0.5, "options": {"expires": 1}},

@@ -29,6 +29,7 @@ MAX_COMMAND_BYTES = 100_000
 MAX_ENV_BYTES = 64 * 1024
 MAX_LABELS = 64
 MAX_METADATA_BYTES = 4096
+MAX_METADATA_NAMES = 64
 MAX_PATH_BYTES = 4095
 # Of standard output and of standard error each, when they are collected into one reply.
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024

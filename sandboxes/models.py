@@ -56,6 +56,10 @@ class PauseReason(models.TextChoices):
     START_FAILED = "start_failed", "It could not be started."
 
 
+# Nobody asked for these pauses, and nothing stands in the way of waking.
+ASLEEP = (PauseReason.IDLE, PauseReason.SHUTDOWN, PauseReason.STOPPED)
+
+
 @dataclass(frozen=True)
 class Rolling:
     """How a session is saved by itself. An interval of 0 turns off command snapshots too."""

@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from sandboxes.limits import LIMITS, MAX_METADATA_BYTES, MAX_PATH_BYTES
+from sandboxes.limits import LIMITS, MAX_METADATA_BYTES, MAX_METADATA_NAMES, MAX_PATH_BYTES
 from sandboxes.links import Link
 from sandboxes.text import sentence, shown
 from space_runtime.wire import Message, Stream, WireError
+from tenants.errors import TooLarge
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ MAX_NOTE = 16_000
 MAX_TERMINAL_SIDE = 1000
 STREAMS = {1: "stdout", 2: "stderr"}
 
+_MOST_COLLECTED = 32 * 2**20
 _LAST_TIME = 253_402_214_400  # A day before the year 10000, which no time zone may reach.
 
 
@@ -151,12 +153,13 @@ def _details(message: object) -> Details:
     if not isinstance(message, dict) or not isinstance(metadata := message.get("metadata"), dict):
         raise malformed("a file's details")
     names = {name: shown(text(message, name, 255)) for name in ("owner", "group", "real_type")}
-    kept = {shown(name): shown(str(value)) for name, value in metadata.items()}
+    fits = len(metadata) <= MAX_METADATA_NAMES and all(isinstance(each, str) for each in metadata.values())
+    fits = fits and sum(len(name) + len(value) for name, value in metadata.items()) <= MAX_METADATA_BYTES
     return Details(
         **names,
         size=number(message, "size"),
         real_path=text(message, "real_path", 2 * MAX_PATH_BYTES),
-        metadata=kept if len(str(kept)) <= 2 * MAX_METADATA_BYTES else {},
+        metadata={shown(name): shown(value) for name, value in metadata.items()} if fits else {},
     )
 
 
@@ -190,6 +193,18 @@ def entry(message: Message) -> Entry:
         target=None if message.get("target") is None else text(message, "target", MAX_PATH_BYTES),
         details=_details(message["details"]) if "details" in message else None,
     )
+
+
+class Allowance:
+    """For a reply that is put together from many entries, each of which may be long."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_COLLECTED
+
+    def spend(self, *entries: object) -> None:
+        self._left -= sum(len(repr(each)) for each in entries)
+        if self._left < 0:
+            raise TooLarge("That is more than one reply can hold. Ask for less.")
 
 
 @dataclass(frozen=True)

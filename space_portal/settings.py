@@ -237,6 +237,8 @@ CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}
 
 CELERY_BROKER_URL = "memory://localhost"  # Nothing is dialled; Kombu only warns without a host.
 CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.25}
+# Jobs come several times a second, and opening the database costs more than most of them.
+CELERY_DB_REUSE_MAX = 1000
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 

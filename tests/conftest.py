@@ -1,6 +1,7 @@
 import secrets
 from contextlib import ExitStack
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 from django.apps import apps
@@ -65,6 +66,7 @@ def new_portal():
 # The longest files. If one of them started last, the other workers would stand idle.
 _FIRST = (
     "test_demo",
+    "test_examples",
     "test_own_keys",
     "test_every_route",
     "test_ordinary_user",
@@ -73,5 +75,11 @@ _FIRST = (
 )
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
 def pytest_collection_modifyitems(items):
+    slow = set(Path(__file__).with_name("slow.txt").read_text().splitlines())
+    for item in items:
+        name = item.nodeid.removeprefix("tests/")
+        if not slow.isdisjoint((name, name.partition("::")[0])):
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.stem not in _FIRST)

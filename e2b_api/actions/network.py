@@ -1,33 +1,30 @@
 """E2B's network options, as a session's rules and credentials. None changes what the tenant allows."""
 
 import ipaddress
-import re
 from dataclasses import dataclass
-from datetime import timedelta
+from secrets import token_hex
 from typing import Self
 
 from django.db import transaction
-from django.utils import timezone
 
 from credentials.actions import credentials, grants
 from credentials.models import Credential, Kind
-from e2b_api.actions.secrets import filled, named_in
+from e2b_api.actions.secrets import split_header
 from e2b_api.limits import MAX_HEADER_RULES
 from e2b_api.models import HeaderRule
 from network import typed
-from network.access import rules_of
 from network.actions import rules
 from network.models import NetworkRule
+from network.policy import Reach
 from sandboxes.models import Session
-from space_runtime.egress import Rule
+from space_runtime.egress import Place, Rule
 from tenants.errors import Forbidden, Invalid
 from tenants.models import Member
 from tenants.rights import Right
 
 EVERYTHING = ("0.0.0.0/0", "::/0")
 
-_SCHEME = re.compile(r"(?i)(bearer|basic|token) ")
-_UNUSED_FOR = timedelta(minutes=1)
+_HTTPS = 443
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +66,7 @@ def check(member: Member, wish: Wish) -> None:
         )
     for (host, _), value in wish.headers.items():
         typed.one_place(host, "rules")
-        named_in(member, value)
+        split_header(member, value)
 
 
 def replace(member: Member, session: Session, wish: Wish) -> None:
@@ -77,54 +74,45 @@ def replace(member: Member, session: Session, wish: Wish) -> None:
     check(member, wish)
     wanted = set(map(Rule, typed.places(wish.allow, "allowOut")))
     with transaction.atomic():
-        if wanted:
-            rules.require_widening(member, session)
-        for row in rules_of(member, session):
-            if row.rule not in wanted:
-                rules.remove_rule(member, row)
-        rules.save_rules(member, session, wanted, "")
+        rules.replace_rules(member, session, wanted, only=wish.closed)
         set_headers(member, session, wish)
-        rules.set_own_rules_only(member, session, wish.closed)
 
 
 def set_headers(member: Member, session: Session, wish: Wish) -> None:
+    """A grant lets its requests through, which in E2B a rule alone doesn't. So its host must be allowed."""
     for grant in session.grants.filter(credential__in=HeaderRule.objects.values("credential")):
         grants.revoke_grant(member, grant)
-    allowed = typed.places(wish.allow, "allowOut")
     for (host, header), value in wish.headers.items():
         place = typed.one_place(host, "rules")
-        # A grant lets its requests through, which in E2B a rule alone doesn't.
-        if not wish.closed or any(each.covers(place.host, port) for each in allowed for port in place.ports):
+        place = Place(place.host, place.port or _HTTPS)
+        if Reach(session).includes(place):
             with transaction.atomic():
-                grants.grant(member, session, _credential(member, str(place), header, value))
+                grants.grant(member, session, _credential(member, place, header, value))
+        elif not wish.closed:
+            raise Invalid(f"rules: The tenant doesn't allow {place}. Add it to allowOut.")
 
 
-def _credential(member: Member, host: str, header: str, value: str) -> Credential:
-    """Without its scheme, so that the token alone is masked in replies too."""
-    prefix = scheme[0] if (scheme := _SCHEME.match(value)) else ""
-    rule, value = HeaderRule(tenant=member.tenant), value.removeprefix(prefix)
-    secrets = named_in(member, value)
-    rule.seal(value)
-    rule.credential = credentials.create_credential(
+def _credential(member: Member, place: Place, header: str, value: str) -> Credential:
+    (prefix, rest), mark = split_header(member, value), token_hex(6)
+    made = credentials.create_credential(
         member,
-        name=f"e2b-{rule.pk.hex[:12]}",
+        name=f"e2b-{mark}",
         kind=Kind.HEADER,
         header=header,
         prefix=prefix,
         always=True,
-        secret=filled(value, secrets),
-        hosts=[host],
-        env=f"E2B_HEADER_{rule.pk.hex[:12].upper()}",
+        secret=rest if isinstance(rest, str) else rest.open(),
+        hosts=[str(place)],
+        env=f"E2B_HEADER_{mark.upper()}",
         admins_only=True,
     )
-    rule.save(force_insert=True)
-    rule.secrets.set(secrets)
-    return rule.credential
+    HeaderRule.objects.create(credential=made, secret=None if isinstance(rest, str) else rest)
+    return made
 
 
 def forget_unused_headers() -> None:
-    old = HeaderRule.objects.filter(created_at__lt=timezone.now() - _UNUSED_FOR, credential__grants=None)
-    for rule in old.select_related("credential"):
+    """Each was made with its grant, and a fork's grant keeps it too."""
+    for rule in HeaderRule.objects.filter(credential__grants=None).select_related("credential"):
         credentials.erase_credential(rule.credential)
 
 

@@ -1,7 +1,6 @@
 """Secrets. One reaches a host only through a header rule, which makes a credential of it."""
 
 import re
-from collections.abc import Iterable
 
 from django.db import transaction
 from django.utils import timezone
@@ -16,22 +15,24 @@ from tenants.errors import Conflict, Invalid
 from tenants.models import Member
 from tenants.rights import Right
 
-_REFERENCE = re.compile(r"\$\{e2b\.secrets\.([^{}]{1,200})\}")
+REFERENCE = "${e2b."
+
+_WITH_SECRET = re.compile(r"((?:[^$]{0,99}[^$A-Za-z0-9])?)\$\{e2b\.secrets\.([^{}]{1,200})\}")
+_SCHEME = re.compile(r"(?i)(bearer|basic|token) ")
 
 
-def named_in(member: Member, value: str) -> list[Secret]:
-    if "${e2b." in _REFERENCE.sub("", value):
-        raise Invalid("rules: Only secrets can be filled in. Identity tokens are not served.")
-    names = set(_REFERENCE.findall(value))
-    found = list(visible_secrets(member).filter(name__in=names))
-    if missing := names - {each.name for each in found}:
-        raise Invalid(f"rules: There is no secret named {min(missing)}.")
-    return found
-
-
-def filled(value: str, secrets: Iterable[Secret]) -> str:
-    values = {each.name: each.open() for each in secrets}
-    return _REFERENCE.sub(lambda found: values[found[1]], value)
+def split_header(member: Member, value: str) -> tuple[str, Secret | str]:
+    """What anyone may see of a header's value, and the rest, which is masked in replies."""
+    if REFERENCE not in value:
+        prefix = scheme[0] if (scheme := _SCHEME.match(value)) else ""
+        return prefix, value.removeprefix(prefix)
+    if not (found := _WITH_SECRET.fullmatch(value)):
+        raise Invalid(
+            "rules: A header may end in one secret, as in `Bearer ${e2b.secrets.NAME}`, and no more."
+        )
+    if secret := visible_secrets(member).filter(name=found[2]).first():
+        return found[1], secret
+    raise Invalid(f"rules: There is no secret named {found[2]}.")
 
 
 def create_secret(member: Member, name: str, value: str, metadata: dict[str, str] | None = None) -> Secret:
@@ -60,10 +61,8 @@ def update_secret(member: Member, secret: Secret, value: str, metadata: dict[str
         secret.metadata = secret.metadata if metadata is None else metadata
         secret.save()
         audit.record(member.tenant, "secret.rotated", secret)
-        for rule in secret.rules.select_related("credential", "tenant"):
-            credentials.rotate_credential(
-                member, rule.credential, secret=filled(rule.open(), rule.secrets.all())
-            )
+        for rule in secret.rules.select_related("credential"):
+            credentials.rotate_credential(member, rule.credential, secret=value)
 
 
 @transaction.atomic

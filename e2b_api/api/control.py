@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from rest_framework.response import Response
 
 from builds.access import access_template
@@ -198,7 +198,7 @@ class MetricsView(E2bView):
 
 
 def _snapshot(kept: KeptSnapshot) -> dict[str, Any]:
-    return {"snapshotID": str(kept.pk), "names": [kept.name] if kept.name else []}
+    return {"snapshotID": kept.name or str(kept.pk), "names": [kept.name] if kept.name else []}
 
 
 class NewSnapshotView(E2bView):
@@ -212,7 +212,11 @@ class NewSnapshotView(E2bView):
 class SnapshotsView(E2bView):
     def get(self, request: ApiRequest) -> Response:
         asked, rows = filters(requests.SnapshotsQuery, request), access.visible_snapshots(request.member)
-        rows = rows.filter(name=asked["name"]) if "name" in asked else rows
+        rows = (
+            rows.filter(Q(name=asked["name"]) | Q(pk=access.as_id(asked["name"])))
+            if "name" in asked
+            else rows
+        )
         rows = (
             rows.filter(sandbox_id__in=[access.as_id(asked["sandboxID"])]) if "sandboxID" in asked else rows
         )

@@ -16,16 +16,18 @@ from e2b_api.api.base import InsideView
 from e2b_api.api.connect import path_of
 from e2b_api.api.requests import Lenient
 from e2b_api.api.uploads import Parts, inflated
+from e2b_api.limits import MAX_FILES_AT_ONCE
 from e2b_api.models import Ticket
 from sandboxes.actions import files
 from sandboxes.api.fields import Path
 from sandboxes.api.responses import attachment
-from sandboxes.limits import MAX_METADATA_BYTES
+from sandboxes.limits import MAX_METADATA_BYTES, MAX_METADATA_NAMES
 from sandboxes.text import shown
+from tenants import request_rate
 from tenants.api.authentication import ApiRequest
 from tenants.api.serializers import filters, query, validated
 from tenants.bodies import upload
-from tenants.errors import Invalid, Unauthenticated
+from tenants.errors import Invalid, TooLarge, Unauthenticated
 from tenants.rights import Right
 
 _METADATA = b"x-metadata-"
@@ -52,7 +54,7 @@ class FilesView(InsideView):
         if ":" in (user := asked.get("username", "")) or (expiry and not expiry[:20].isdecimal()):
             return None
         head, tail = f"{asked.get('path', '')}:{work}:{user}:", expiry and f":{expiry}"
-        ticket = access.signer_of(asked["signature"], lambda token: head + token + tail, named)
+        ticket = access.signer_of(asked["signature"], head, tail, named)
         if ticket and expiry and int(expiry[:20]) < time.time():
             raise Unauthenticated("signature is already expired")
         return ticket
@@ -82,6 +84,10 @@ class FilesView(InsideView):
             while (name := async_to_sync(parts.next_name)()) is not None:
                 if written and "path" in asked:
                     raise Invalid("With `path`, send one file.")
+                if len(written) == MAX_FILES_AT_ONCE:
+                    raise TooLarge(f"One upload has at most {MAX_FILES_AT_ONCE:,} files. Those are written.")
+                if written:
+                    request_rate.count_call(session.tenant, "POST", "")
                 write(name, parts.content())
         return Response(written)
 
@@ -93,6 +99,8 @@ def _metadata(request: ApiRequest) -> dict[str, str]:
         for name, value in vars(request._request)["scope"]["headers"]
         if name.startswith(_METADATA)
     }
-    if sum(len(name) + len(value) + 8 for name, value in found.items()) > MAX_METADATA_BYTES:
-        raise Invalid(f"A file's metadata has at most {MAX_METADATA_BYTES} bytes.")
+    if len(found) > MAX_METADATA_NAMES or sum(map(len, [*found, *found.values()])) > MAX_METADATA_BYTES:
+        raise Invalid(
+            f"A file's metadata has at most {MAX_METADATA_NAMES} names and {MAX_METADATA_BYTES} bytes."
+        )
     return found

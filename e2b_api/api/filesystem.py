@@ -1,23 +1,24 @@
 """E2B's calls on folders and entries, and its watchers."""
 
 import stat
+import time
 from collections.abc import Iterator
-from contextlib import aclosing
-from itertools import islice
+from contextlib import aclosing, contextmanager
 
 from rest_framework import serializers
 
-from e2b_api.api.connect import Call, Json, Messages
+from e2b_api.api.connect import Call, DeadlineExceeded, Json, Messages
 from e2b_api.api.requests import Lenient
-from e2b_api.limits import MAX_LISTED_ENTRIES
 from sandboxes.actions import files, watchers
 from sandboxes.api.fields import Path
 from sandboxes.failures import explain_code
-from sandboxes.replies import MAX_LISTED, Entry, FileEvent
+from sandboxes.replies import ANSWER_SECONDS, MAX_LISTED, Allowance, Entry, FileEvent
+from sandboxes.stored_files import Listing
 from sandboxes.text import shown
-from tenants.errors import Conflict, SpaceError, TooLarge
+from tenants.errors import Conflict, SpaceError
 
 _TYPES = {"file": "FILE_TYPE_FILE", "folder": "FILE_TYPE_DIRECTORY", "link": "FILE_TYPE_SYMLINK"}
+_MAX_DEPTH = 200
 _MODES = {"folder": stat.S_IFDIR, "link": stat.S_IFLNK}
 
 
@@ -58,13 +59,19 @@ def _path(call: Call) -> str:
     return call.path(call.read(_Asked)["path"])
 
 
-def _if_there(call: Call) -> Entry | None:
+@contextmanager
+def _unless_gone() -> Iterator[None]:
     try:
-        return files.stat_file(call.session, _path(call), detailed=True)
+        yield
     except SpaceError as error:
-        if error.code != "not_found":
+        if error.code not in ("not_found", "not_a_folder"):
             raise
-        return None
+
+
+def _if_there(call: Call) -> Entry | None:
+    with _unless_gone():
+        return files.stat_file(call.session, _path(call), detailed=True)
+    return None
 
 
 def _stat(call: Call) -> Json:
@@ -90,25 +97,29 @@ def _remove(call: Call) -> Json:
     return {}
 
 
-def _walk(call: Call, folder: str, depth: int) -> Iterator[Entry]:
-    after = None
-    while True:
-        page = files.list_folder(call.session, folder, after=after, limit=MAX_LISTED - 1, detailed=True)
-        for entry in page.entries:
-            yield entry
-            if depth > 1 and entry.type == "folder":
-                yield from _walk(call, entry.path, depth - 1)
-        if not page.more:
-            return
-        after = page.entries[-1].name
-
-
 def _list_dir(call: Call) -> Json:
-    depth = min(call.read(_Asked)["depth"], 200)
-    found = list(islice(_walk(call, _path(call), depth), MAX_LISTED_ENTRIES + 1))
-    if len(found) > MAX_LISTED_ENTRIES:
-        raise TooLarge(f"That is over {MAX_LISTED_ENTRIES:,} entries. Ask for less depth.")
-    return {"entries": [_entry(each) for each in found]}
+    allowance, give_up_at = (
+        Allowance(),
+        time.monotonic() + min(call.seconds or ANSWER_SECONDS, ANSWER_SECONDS),
+    )
+    found: list[Json] = []
+
+    def walk(folder: str, depth: int) -> None:
+        page = Listing([], more=True)
+        while page.more:
+            if time.monotonic() > give_up_at:
+                raise DeadlineExceeded
+            after = page.entries[-1].name if page.entries else None
+            page = files.list_folder(call.session, folder, after=after, limit=MAX_LISTED - 1, detailed=True)
+            allowance.spend(*page.entries)
+            for entry in page.entries:
+                found.append(_entry(entry))
+                if depth > 1 and entry.type == "folder":
+                    with _unless_gone():
+                        walk(entry.path, depth - 1)
+
+    walk(_path(call), min(call.read(_Asked)["depth"], _MAX_DEPTH))
+    return {"entries": found}
 
 
 def _event(event: FileEvent) -> Json:

@@ -85,6 +85,8 @@ async def _lines(session: Session, cell: RunningCell) -> AsyncIterator[bytes]:
                         yield _printed(event.stream, event.text)
                     case Shown():
                         yield line("result", **_result(event))
+                        if event.data.get(TABLE, {}).get("truncated"):
+                            yield _printed("stderr", "The result's `data` holds only part of the table.\n")
                     case Failure():
                         yield line("error", name=event.name, value=event.message, traceback=event.traceback)
                     case Finished():

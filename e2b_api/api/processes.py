@@ -106,18 +106,23 @@ async def _events(watch: Watch) -> Messages:
 def _described(command: Command) -> Json:
     """Its note has been in the sandbox, and is checked again. A command from elsewhere has none."""
     described: Json = {"pid": command.pid, "config": {"cmd": "/bin/bash", "args": ["-c", command.command]}}
-    with suppress(ValueError, LookupError, TypeError, RecursionError, serializers.ValidationError, Invalid):
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         note = json.loads(command.note)
         described |= {"tag": shown(str(note["tag"]))} if note["tag"] else {}
-        described["config"] = {
-            name: value for name, value in validated(_Config, note["config"]).items() if value
-        }
+        config = {name: note["config"][name] for name in ("cmd", "args", "envs", "cwd")}
+        # It fails unless all of these are valid text.
+        "".join(
+            [config["cmd"], config["cwd"], *config["args"], *config["envs"], *config["envs"].values()]
+        ).encode()
+        described["config"] = {name: value for name, value in config.items() if value}
     return described
 
 
 def _find(call: Call, selector: dict[str, Any]) -> Command:
     for command in commands.list_commands(call.session, wake=True, running=True) if selector else ():
-        if selector.items() <= _described(command).items():
+        if command.pid == selector.get("pid") or (
+            "tag" in selector and _described(command).get("tag") == selector["tag"]
+        ):
             return command
     raise NotFound("The process was not found.")
 

@@ -7,6 +7,7 @@ from rest_framework.serializers import BooleanField, CharField, DictField, Integ
 
 from credentials.limits import MAX_SECRET_LENGTH
 from e2b_api.actions.network import Wish
+from e2b_api.actions.secrets import REFERENCE
 from e2b_api.limits import DEFAULT_SECONDS, MAX_SECONDS
 from e2b_api.models import AtDeadline
 from sandboxes.api.fields import Env, ExactText, Labels
@@ -107,6 +108,11 @@ class NewSandboxSerializer(TimeoutSerializer):
     iam = NotServed()
     volumeMounts = NotServed()
     pausedRetentionSeconds = NotServed()
+
+    def validate_envVars(self, env: dict[str, str]) -> dict[str, str]:
+        if any(REFERENCE in value for value in env.values()):
+            raise serializers.ValidationError("Secrets are filled in only in the headers of `network.rules`.")
+        return env
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
         pause = AtDeadline.PAUSE if fields["autoPauseMemory"] else AtDeadline.PAUSE_FILES

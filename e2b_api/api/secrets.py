@@ -21,6 +21,8 @@ def _shown(secret: Secret) -> dict[str, Any]:
         "name": secret.name,
         "currentVersion": secret.version,
         "metadata": secret.metadata,
+        "randomizedPlaceholder": False,
+        "placeholder": f"{secrets.REFERENCE}secrets.{secret.name}}}",
         "createdAt": secret.created_at,
         "updatedAt": secret.updated_at,
     }

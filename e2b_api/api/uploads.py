@@ -1,26 +1,31 @@
 """An upload's body, as it arrives: nothing of it is kept in the portal's memory or on its disk."""
 
+import asyncio
 import zlib
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator
 from typing import Any
 
+from django.conf import settings
 from django.utils.http import parse_header_parameters
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 
-from tenants.errors import Invalid
+from tenants.errors import Invalid, TooLarge
 
-_PIECE_BYTES = 256 * 1024
+_PIECE_BYTES = 64 * 1024
 _MAX_HEADER_BYTES = 16 * 1024
 
 
 async def inflated(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    inflater, room = zlib.decompressobj(zlib.MAX_WBITS | 16), settings.SPACE_MAX_UPLOAD_BYTES
     try:
         async for chunk in chunks:
             while not inflater.eof and ((piece := inflater.decompress(chunk, _PIECE_BYTES)) or chunk):
+                if (room := room - len(piece)) < 0:
+                    raise TooLarge("Unpacked, the body is over the limit on an upload.")
                 yield piece
+                await asyncio.sleep(0)  # Nothing else here may wait, and the loop is everyone's.
                 chunk = inflater.unconsumed_tail
     except zlib.error:
         raise Invalid("The body is not in gzip.") from None
@@ -37,6 +42,7 @@ class Parts:
         self._parsed: deque[str | bytes | None] = deque()
         self._headers = bytearray()
         self._ended = False
+        self._unread = memoryview(b"")
         callbacks: Any = {
             "on_header_field": self._header,
             "on_header_value": self._header,
@@ -61,9 +67,16 @@ class Parts:
             yield piece
 
     async def _next(self) -> str | bytes | None:
+        fruitless = 0
         while not (self._parsed or self._ended):
             try:
-                self._parser.write(await anext(self._chunks))
+                if fruitless > _PIECE_BYTES:
+                    raise FormParserError
+                self._unread = self._unread or memoryview(await anext(self._chunks))
+                # Some bodies are slow to parse, so others get a turn between two pieces.
+                piece, self._unread = bytes(self._unread[:_PIECE_BYTES]), self._unread[_PIECE_BYTES:]
+                fruitless += self._parser.write(piece)
+                await asyncio.sleep(0)
             except (FormParserError, StopAsyncIteration):
                 raise Invalid("The multipart body is malformed, or ends early.") from None
         return self._parsed.popleft() if self._parsed else None

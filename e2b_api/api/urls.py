@@ -18,7 +18,7 @@ urlpatterns = [
     path(f"{_SANDBOX}/metrics", control.MetricsView.as_view()),
     path(f"{_SANDBOX}/snapshots", control.NewSnapshotView.as_view()),
     path("snapshots", control.SnapshotsView.as_view()),
-    path("templates/<str:id>", control.SnapshotView.as_view()),
+    path("templates/<path:id>", control.SnapshotView.as_view()),
     path("secrets", secrets.SecretsView.as_view()),
     path("secrets/<str:id>", secrets.SecretView.as_view()),
     path("health", files.HealthView.as_view()),

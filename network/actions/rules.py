@@ -41,8 +41,7 @@ def require_narrowing(member: Member, rule: NetworkRule) -> None:
 
 
 def announce(tenant_id: UUID, session_id: UUID | None, *more: UUID | None) -> None:
-    ids = [session_id, *more] if session_id else None
-    transaction.on_commit(lambda: policy_changed.send(Session, tenant_id=tenant_id, session_ids=ids))
+    policy_changed.send(Session, tenant_id=tenant_id, session_ids=[session_id, *more] if session_id else None)
 
 
 def add_rules(member: Member, session: Session | None, *, note: str = "", **fields: Any) -> list[NetworkRule]:
@@ -93,24 +92,35 @@ def change_note(member: Member, rule: NetworkRule, note: str) -> None:
 
 def remove_rule(member: Member, rule: NetworkRule) -> None:
     require_narrowing(member, rule)
-    with transaction.atomic():
-        borrowers = list(rule.loans.values_list("session_id", flat=True))
-        if NetworkRule.objects.filter(pk=rule.pk).delete()[0]:
-            audit.record(member.tenant, "network_rule.removed", rule, **_details(rule))
-    announce(rule.tenant_id, rule.session_id, *borrowers)
+    announce(rule.tenant_id, rule.session_id, *_delete_rule(rule))
+
+
+@transaction.atomic
+def _delete_rule(rule: NetworkRule) -> list[UUID]:
+    """Returns the sessions that had borrowed it."""
+    borrowers = list(rule.loans.values_list("session_id", flat=True))
+    if NetworkRule.objects.filter(pk=rule.pk).delete()[0]:
+        audit.record(rule.tenant_id, "network_rule.removed", rule, **_details(rule))
+    return borrowers
 
 
 def _details(rule: NetworkRule) -> dict[str, Any]:
     return {"session": rule.session_id, "note": rule.note, **rule.rule.as_message()}
 
 
-def set_own_rules_only(member: Member, session: Session, only: bool) -> None:
+@transaction.atomic
+def replace_rules(member: Member, session: Session, wanted: set[Rule], *, only: bool) -> None:
+    """All of a session's own. With `only`, the tenant's don't count for it."""
     require_deciding(member)
-    with transaction.atomic():
-        if Session.objects.filter(pk=session.pk, own_rules_only=not only).update(own_rules_only=only):
-            audit.record(member.tenant, "session.changed", session, own_rules_only=only)
+    if wanted or (session.own_rules_only and not only):
+        require_widening(member, session)
+    unwanted = [row for row in session.network_rules.all() if row.rule not in wanted]
+    borrowers = [each for row in unwanted for each in _delete_rule(row)]
+    save_rules(member, session, wanted, "")
+    if Session.objects.filter(pk=session.pk, own_rules_only=not only).update(own_rules_only=only):
+        audit.record(member.tenant, "session.changed", session, own_rules_only=only)
     session.own_rules_only = only
-    announce(member.tenant_id, session.pk)
+    transaction.on_commit(lambda: announce(member.tenant_id, session.pk, *borrowers))
 
 
 def change_settings(member: Member, **changes: bool) -> NetworkSettings:

@@ -12,7 +12,7 @@ from django.utils import timezone
 from sandboxes import admission, events, lifecycle, links, orders, templates, vaults
 from sandboxes.actions.defaults import defaults_of
 from sandboxes.failures import RETRY_SECONDS
-from sandboxes.models import DoomedVault, EventKind, Node, PauseReason, Session, State, Template
+from sandboxes.models import ASLEEP, DoomedVault, EventKind, Node, PauseReason, Session, State, Template
 from space_runtime.wire import WireError
 from tenants import audit, keys
 from tenants.errors import Conflict, Invalid, SpaceError, Unavailable
@@ -135,8 +135,12 @@ def update_session(session: Session, **changes: Any) -> None:
 def pause_session(session: Session, *, memory: bool = True) -> None:
     with lifecycle.exclusively(session):
         lifecycle.settle_unless_paused(session)
+        if session.state == State.PAUSED and not memory and (session.has_memory or session.held):
+            lifecycle.resume(session)
         if session.state == State.RUNNING:
             lifecycle.pause(session, PauseReason.REQUESTED, memory=memory)
+        elif session.pause_reason in ASLEEP:
+            lifecycle.change(session, pause_reason=PauseReason.REQUESTED)  # So no share link wakes it.
 
 
 def resume_session(session: Session) -> None:

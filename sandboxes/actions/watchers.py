@@ -13,7 +13,7 @@ from sandboxes.models import Session
 from sandboxes.replies import FileEvent, GuestStream
 from sandboxes.stored_files import absolute
 from sandboxes.threads import in_thread
-from space_runtime.wire import WireError
+from space_runtime.wire import Message, WireError
 
 _MOST_AT_ONCE = 10_000
 
@@ -27,11 +27,14 @@ def create_watcher(session: Session, path: str, **options: bool) -> str:
 
 def read_watcher(session: Session, watcher_id: str) -> list[FileEvent]:
     """What has happened since it was last read."""
+    allowance = replies.Allowance()
+
+    def checked(message: Message) -> FileEvent:
+        allowance.spend(event := replies.file_event(message))
+        return event
+
     return guests.reach(
-        session,
-        "watcher.read",
-        {"id": watcher_id},
-        lambda stream: stream.replies(replies.file_event, _MOST_AT_ONCE),
+        session, "watcher.read", {"id": watcher_id}, lambda stream: stream.replies(checked, _MOST_AT_ONCE)
     )
 
 

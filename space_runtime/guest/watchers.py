@@ -15,7 +15,7 @@ from space_runtime.wire import Message, Stream, WireError
 MAX_WATCHERS = 64
 _MAX_WAITING = 10_000
 
-_MOVED_TO, _OVERFLOW, _IS_FOLDER = 0x80, 0x4000, 0x40000000
+_MOVED_TO, _FOLDER_GONE, _OVERFLOW, _IS_FOLDER = 0x80, 0x400 | 0x800, 0x4000, 0x40000000
 _KINDS = {0x2: "write", 0x4: "chmod", 0x40: "rename", _MOVED_TO: "create", 0x100: "create", 0x200: "remove"}
 _HEADER = struct.Struct("iIII")
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -31,7 +31,7 @@ class Watcher:
     def __init__(self, args: Message, files: Files) -> None:
         self.changes = Changes()
         self.waiting: list[Message] = []
-        self.overflowed = False
+        self.overflowed = self.ended = False
         self._root = absolute(args["path"])
         self._recursive, self._with_entries = args.get("recursive"), args.get("entries")
         self._files = files
@@ -54,6 +54,8 @@ class Watcher:
         if self.overflowed:
             self.overflowed, self.waiting = False, []
             raise WireError("too_large", f"Over {_MAX_WAITING:,} changes went unread, and are lost.")
+        if self.ended and not self.waiting:
+            raise WireError("not_found", f"{self._root} was moved or deleted.")
         taken, self.waiting = self.waiting, []
         return taken
 
@@ -68,6 +70,7 @@ class Watcher:
 
     def _hear(self, watch: int, mask: int, name: str) -> None:
         self.overflowed |= bool(mask & _OVERFLOW)
+        self.ended |= bool(mask & _FOLDER_GONE) and self._folders.get(watch) == self._root
         kind = next((kind for bit, kind in _KINDS.items() if mask & bit), None)
         if not (kind and name and watch in self._folders) or name.startswith(UPLOAD_PREFIX):
             return
@@ -76,6 +79,10 @@ class Watcher:
         # An upload comes by a rename, and is told as what it stands for.
         for each in {None: [kind], True: ["write"], False: ["create", "chmod", "write"]}[replaces]:
             self._tell(path, each)
+        if kind in ("rename", "remove") and mask & _IS_FOLDER:
+            for below in [each for each, at in self._folders.items() if f"{at}/".startswith(f"{path}/")]:
+                _libc.inotify_rm_watch(self._fd, below)
+                del self._folders[below]
         if self._recursive and kind == "create" and mask & _IS_FOLDER:
             with suppress(OSError):
                 self._watch(path, is_new=True)
@@ -86,7 +93,9 @@ class Watcher:
         while waiting:
             with suppress(FileNotFoundError):
                 folder = waiting.pop()
-                watch = _checked(_libc.inotify_add_watch(self._fd, os.fsencode(folder), sum(_KINDS)), folder)
+                watch = _checked(
+                    _libc.inotify_add_watch(self._fd, os.fsencode(folder), sum(_KINDS) | _FOLDER_GONE), folder
+                )
                 self._folders[watch] = folder
                 for entry in os.scandir(folder) if self._recursive else ():
                     if is_new and not entry.name.startswith(UPLOAD_PREFIX):
@@ -126,7 +135,7 @@ class Watchers:
         with self._passing(stream.args) as watcher:
             await stream.send({})
             while True:
-                await watcher.changes.until(lambda: watcher.waiting or watcher.overflowed)
+                await watcher.changes.until(lambda: watcher.waiting or watcher.overflowed or watcher.ended)
                 for change in watcher.take():
                     await stream.send(change)
 

@@ -16,8 +16,9 @@ _LOOP = """
 trap 'return 130 2>/dev/null' INT
 while IFS= read -r -d '' -u {orders} __space_order || (($? > 128)); do
     [[ $__space_order ]] || continue
-    eval "$__space_order" {orders}<&- {statuses}>&-
+    for _ in once; do eval "$__space_order" {orders}<&- {statuses}>&-; done
     echo "$?" >&{statuses}
+    set +e
 done
 """
 
@@ -33,6 +34,7 @@ class Shell:
 
     def run(self, request: dict[str, Any]) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # The shell gets it too, and then answers.
+        os.makedirs(os.path.dirname(self._cell), exist_ok=True)
         with open(self._cell, "w", errors="replace") as cell:
             cell.write(request["code"].replace("\r\n", "\n"))
         lasting = [

@@ -114,7 +114,8 @@ def test_files_are_dropped_previewed_edited_compared_and_patched(
     expect(tree).to_contain_text("70 files")
     expect(page.get_by_text("An empty file.").first).to_be_visible()
     assert page.locator(".change > .pending").count() > 40
-    page.get_by_role("link", name="Show all changes").click()
+    with page.expect_navigation():
+        page.get_by_role("link", name="Show all changes").click()
 
     page.locator("#pick-to").click()
     dialog.get_by_label("No later than").fill("2001-01-01T00:00")

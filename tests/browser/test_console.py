@@ -115,7 +115,8 @@ def test_the_key_is_switched_revoked_and_restored_and_the_tenant_deleted(portal,
     page.locator("#defaults").click()
     submit(page, "Save defaults", memory_mb="512")
     expect(page.locator("main")).to_contain_text("Memory 512 MB")
-    with complaints.refusal(401):
+    # Leaving the page also cuts off any refresh that is under way.
+    with complaints.refusal(401), complaints.excusing("^htmx:(sendAbort|afterRequest)"):
         page.locator("#delete-tenant").click()
         submit(page, "Delete for ever", confirm="Ours")
         expect(page.get_by_label("Password")).to_be_visible()

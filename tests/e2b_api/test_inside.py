@@ -109,6 +109,10 @@ async def test_watchers_see_uploads_and_commands_by_polling_and_by_stream(sandbo
     seen = {(each.type.value, each.name) for each in polled.get_new_events()}
     assert {("create", "a/b/deep"), ("remove", "new")} <= seen
     await streamed.stop()
+    await other.commands.run("mv watched/a elsewhere; touch elsewhere/b/unseen; rmdir watched")
+    assert [(each.type.value, each.name) for each in polled.get_new_events()] == [("rename", "a")]
+    with pytest.raises(NotFoundException):
+        polled.get_new_events()
     polled.stop()
 
 
@@ -126,6 +130,7 @@ def test_the_interpreter_has_languages_contexts_and_timeouts(sandbox):
     assert sandbox.run_code("const n: number = 2; n * 21", language="ts").text == "42"
     sandbox.run_code("cd /tmp; greet() { echo $WHERE $A $PWD; }", language="bash")
     assert sandbox.run_code("greet", language="bash", envs={"A": "b"}).logs.stdout == ["here b /tmp\n"]
+    assert sandbox.run_code("set -e; rm -r /tmp/bash-*; continue", language="bash").error is None
     assert sandbox.run_code("greet; false", language="bash").error.name == "ExitCode"
     with pytest.raises(TimeoutException):
         sandbox.run_code("while True: pass", timeout=1)

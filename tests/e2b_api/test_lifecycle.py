@@ -87,6 +87,20 @@ def test_a_session_that_dozed_off_still_runs_for_the_sdk(portal, team):
     box.becomes("paused")
     assert (sandbox.is_running(), sandbox.get_info().state) == (True, SandboxState.RUNNING)
     assert sandbox.commands.run("echo awake").stdout == "awake\n"
+    box.becomes("paused")
+    assert box.pause()["pause_reason"] == "requested"
+    assert not sandbox.is_running()
+
+
+def test_a_snapshots_name_replaces_the_earlier_one_and_hides_no_template(team):
+    with Sandbox.create() as sandbox:
+        sandbox.pause(keep_memory=False)
+        for _ in range(2):
+            made = sandbox.create_snapshot(name="team/last")
+        with pytest.raises(SandboxException, match="A template has that name"):
+            sandbox.create_snapshot(name="base")
+    assert [each.snapshot_id for each in Sandbox.list_snapshots().next_items()] == [made.snapshot_id]
+    assert Sandbox.delete_snapshot(made.snapshot_id) and not Sandbox.delete_snapshot("team/last")
 
 
 @pytest.mark.parametrize(

@@ -32,14 +32,19 @@ def test_an_sdk_can_narrow_the_tenants_policy_and_never_widen_it(portal, team):
         ):
             with pytest.raises(SandboxException, match="403"):
                 sandbox.update_network(network, api_key=worker)
+        with pytest.raises(SandboxException, match="doesn't allow"):
+            sandbox.update_network(network)
         assert reaches(sandbox, shared, own) == ["shared"]
+        sandbox.update_network({"deny_out": [ALL_TRAFFIC]}, api_key=worker)
+        with pytest.raises(SandboxException, match="403"):
+            sandbox.update_network({}, api_key=worker)
     assert ok(team.get("/network"))["public_internet"] is False
 
 
 def test_a_secret_reaches_its_host_in_a_header_and_never_the_sandbox(portal, team):
-    Secret.create("shop", "first-s3cret")
-    headers = {"Authorization": "Bearer ${e2b.secrets.shop}", "X-Team": "literal-s3cret"}
-    with Mock(lambda seen: (200, {}, seen.headers["Authorization"].encode())) as api:
+    secret = Secret.fill(Secret.create("shop", "first-s3cret"))
+    headers = {"Authorization": f"ApiKey {secret}", "X-Team": "literal-s3cret"}
+    with Mock(lambda seen: (200, {}, seen.headers["Authorization"].split()[-1].encode())) as api:
         sandbox = Sandbox.create(
             network={"allow_out": [api.place], "rules": {api.place: [{"transform": {"headers": headers}}]}}
         )
@@ -50,8 +55,8 @@ def test_a_secret_reaches_its_host_in_a_header_and_never_the_sandbox(portal, tea
         assert Secret.destroy("shop") and not Secret.exists("shop")
         sandbox.commands.run(call)
     assert [each.headers["Authorization"] for each in api.seen] == [
-        "Bearer first-s3cret",
-        "Bearer second-s3cret",
+        "ApiKey first-s3cret",
+        "ApiKey second-s3cret",
         "dummy",
     ]
     assert {each.headers["X-Team"] for each in api.seen} == {"literal-s3cret"}
