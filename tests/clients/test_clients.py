@@ -148,7 +148,8 @@ def test_a_redirect_does_not_take_the_secret_along(box, api, token):
 def test_plain_tcp_goes_by_a_rule_and_ends_with_it(box):
     with TcpMock(greet_and_echo) as database:
         # Not `nc -N`, which under gVisor may drop the end of a reply from any server.
-        talk = f"""python3 -c 'import socket; s = socket.create_connection(("{database.host}", {database.port}))
+        talk = f"""python3 -c 'import socket
+s = socket.create_connection(("{database.host}", {database.port}))
 s.sendall(open(0, "rb").read()); s.shutdown(socket.SHUT_WR); print(s.makefile().read(), end="")'"""
         assert box.run(f"echo ping | {talk}")["exit_code"] != 0
         (rule,) = allow(box, database.place, protocol="tcp")

@@ -1,5 +1,7 @@
 import html
+import queue
 import re
+from pathlib import Path
 
 import pytest
 
@@ -30,18 +32,41 @@ def test_a_mark_may_cross_colours():
     assert line_html("ab<d", [(0, 2, "tag")], [(1, 3)]) == expected
 
 
-def test_text_that_stalls_a_lexer_costs_only_its_colours(caplog):
-    # Java's patterns are quadratic in a run of words, so the whole would take many minutes.
-    found = colours_of("A.java", ["int x = 1;", "a " * 60_000, "int y = 2;"])
+STALLING_WORKER = """
+import runpy
+from pygments.lexers.jvm import JavaLexer
+from pygments.token import Token
+
+JavaLexer.tokens["root"].insert(0, ("(z+)+y", Token.Text))
+runpy.run_path({path!r}, run_name="__main__")
+"""
+STALLING_LINES = ["int x = 1;", "z" * 100, "int y = 2;"]
+
+
+@pytest.fixture
+def stalling_lexer(tmp_path, monkeypatch):
+    """The real worker, whose Java lexer has a pattern that no machine gets through."""
+    real = Path(workers.__file__).with_name("worker.py")
+    (tmp_path / "worker.py").write_text(STALLING_WORKER.format(path=str(real)))
+    idle = queue.LifoQueue()
+    idle.put(worker := workers._Worker())
+    monkeypatch.setattr(workers, "__file__", str(tmp_path / "workers.py"))
+    monkeypatch.setattr(workers, "_idle", idle)
+    yield
+    worker.stop()
+
+
+def test_text_that_stalls_a_lexer_costs_only_its_colours(stalling_lexer, caplog):
+    found = colours_of("A.java", STALLING_LINES)
     assert found[0] and not found[2]
     assert not caplog.records, "The worker's own clock should have ended it."
     assert colours_of("a.py", ["pass"]) == [[(0, 4, "keyword")]]
 
 
-def test_a_worker_that_hangs_is_replaced(monkeypatch):
+def test_a_worker_that_hangs_is_replaced(stalling_lexer, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(workers, "KILL_SECONDS", 0.01)
-        assert colours_of("A.java", ["int x;", "a " * 60_000]) == [[], []]
+        assert colours_of("A.java", STALLING_LINES) == [[], [], []]
     assert colours_of("a.py", ["pass"]) == [[(0, 4, "keyword")]]
 
 
