@@ -19,6 +19,13 @@ def own(portal, visitor):
     return api
 
 
+def test_the_top_bar_fits_a_window_of_any_width(own, visitor):
+    own.open("people")
+    for width in range(360, 1300, 15):
+        visitor.set_viewport_size({"width": width, "height": 700})
+        assert visitor.locator(".topbar").evaluate("(bar) => bar.scrollWidth <= bar.clientWidth"), width
+
+
 def test_a_newcomer_is_invited_promoted_and_removed(own, visitor, browser):
     own.open("people")
     button(visitor, "Invite someone").click()
