@@ -13,8 +13,10 @@ from dashboard.models import NodeReading
 from dashboard.periods import Period, instant
 from sandboxes import links
 from sandboxes.access import visible_sessions
+from sandboxes.fleet import placement, reports
 from sandboxes.models import Node, Session, State
 from space_runtime.wire import WireError
+from tenants.coordination import scope
 from tenants.models import Member
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,7 @@ def measure(node_id: UUID) -> None:
     if readings.filter(at=at).exists():
         return
     try:
-        said = links.order(node_id, "node.health", seconds=_ANSWER_SECONDS)
+        said = reports.health(links.order(node_id, "node.health", seconds=_ANSWER_SECONDS))
     except WireError as error:
         log.info("Node %s was not measured: %s", node_id, error.message)
         return
@@ -49,8 +51,9 @@ def measure(node_id: UUID) -> None:
     counts = {str(tenant): count for tenant, count in running.values_list("tenant").annotate(Count("pk"))}
     figures = {name: said[name] for name in _OVER_A_STEP}
     reading = NodeReading(node_id=node_id, at=at, running=counts, **figures)
-    NodeReading.objects.bulk_create([reading], ignore_conflicts=True)
-    readings.filter(at__lte=at - KEPT_SECONDS).delete()
+    with scope.within(node_id):
+        NodeReading.objects.bulk_create([reading], ignore_conflicts=True)
+        readings.filter(at__lte=at - KEPT_SECONDS).delete()
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,16 @@ def node_health(member: Member, period: Period) -> list[NodeHealth]:
             health=_latest(node, period) if node.pk in linked else None,
             history=_history(node, period),
         )
-        for node in Node.objects.order_by("name")
+        for node in placement.usable_by(member.tenant_id).order_by("name")
     ]
+
+
+def last_figures(node: Node) -> dict[str, float] | None:
+    """A node that has joined tells them with each beat. The local one has no lease, and so no beat."""
+    if not node.local and node.health:
+        return {name: node.health[name] for name in _OVER_A_STEP}
+    last = node.readings.order_by("-at").first()
+    return None if last is None else {name: getattr(last, name) for name in _OVER_A_STEP}
 
 
 def _latest(node: Node, period: Period) -> Reading | None:

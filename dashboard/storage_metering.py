@@ -8,6 +8,7 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from sandboxes.models import Meter, Session
+from tenants.coordination import scope
 from tenants.models import StorageMeter, Tenant
 from tenants.quotas import counted_bytes, locked
 from tenants.usage import GIB, Account, charge, seconds_by_day
@@ -18,7 +19,8 @@ _DAY_SECONDS = 86400
 
 def read_all() -> None:
     for tenant_id in Tenant.objects.filter(stored_bytes__gt=0).values_list("pk", flat=True):
-        _read(tenant_id, _shares(tenant_id))
+        with scope.within(tenant_id):
+            _read(tenant_id, _shares(tenant_id))
     # A tenant that stores something again must not pay for the time in between.
     StorageMeter.objects.filter(tenant__stored_bytes=0).exclude(counted_until=None).update(counted_until=None)
 

@@ -2,6 +2,7 @@ from celery import shared_task
 
 from dashboard import health, storage_metering
 from sandboxes import links
+from tenants.coordination.chores import Chore
 
 # More often than a reading is due, so that a node has its first soon after it connects.
 LOOK_SECONDS = 5
@@ -12,16 +13,11 @@ BEAT_SCHEDULE = {
         "schedule": storage_metering.TICK_SECONDS,
         "options": {"expires": storage_metering.TICK_SECONDS},
     },
-    "measure-nodes": {
-        "task": "dashboard.tasks.measure_nodes",
-        "schedule": LOOK_SECONDS,
-        "options": {"expires": LOOK_SECONDS},
-    },
 }
 
 
 def measure_nodes() -> None:
-    for node_id in links.linked_nodes():
+    for node_id in links.own_nodes():
         health.measure(node_id)
 
 
@@ -30,4 +26,5 @@ def meter_storage() -> None:
 
 
 shared_task(meter_storage)
-shared_task(measure_nodes)
+
+CHORES = [Chore(measure_nodes, LOOK_SECONDS)]

@@ -20,6 +20,7 @@ class EventType(models.TextChoices):
     SESSION_LIMIT = "session.limit"
     SESSION_PROCESSES_LOST = "session.processes_lost"
     SESSION_FILES_LOST = "session.files_lost"
+    SESSION_FILES_RESCUED = "session.files_rescued"
     SESSION_FAILED = "session.failed"
     SESSION_STORAGE = "session.storage"
     SNAPSHOT_CREATED = "snapshot.created"

@@ -9,7 +9,8 @@ from credentials import for_gateway
 from network.authority import authority
 from network.limits import POLICY_SECONDS
 from network.models import NetworkRule, NetworkSettings
-from sandboxes.models import Node, Session
+from sandboxes.fleet import placement
+from sandboxes.models import Session
 from space_runtime.egress import Place, Policy, Rule
 from space_runtime.egress.hosts import WEB_PORTS
 
@@ -22,11 +23,10 @@ def page_of(session_id: UUID, part: str = "") -> str:
     return f"{settings.SPACE_PUBLIC_URL}/app/sessions/{session_id}/network{part}"
 
 
-def registry_hosts() -> list[str]:
+def registry_hosts(tenant_id: UUID) -> list[str]:
     """As the nodes named them in their hellos."""
-    return sorted(
-        {str(host) for hosts in Node.objects.values_list("registries", flat=True) for host in hosts}
-    )
+    named = placement.usable_by(tenant_id).values_list("registries", flat=True)
+    return sorted({host for hosts in named for host in hosts})
 
 
 def _rules_in_force(session: Session, switches: NetworkSettings) -> tuple[Rule, ...]:

@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.db import connection
 
 from network.limits import POLICY_SECONDS
 from sandboxes import lifecycle, links
-from sandboxes.models import Session, State
+from sandboxes.fleet import leases
+from sandboxes.models import AWAKE, Session
 from space_runtime.wire import WireError
 
 log = logging.getLogger(__name__)
@@ -31,13 +33,17 @@ def note_lease(node_id: UUID) -> None:
 
 def refresh_gateways(tenant_id: UUID, session_ids: Iterable[UUID | str] | None, **_: Any) -> None:
     """Receives `policy_changed`. A paused session is given its policy anew when it wakes."""
-    awake = Session.objects.filter(tenant_id=tenant_id).exclude(state=State.PAUSED, held=False)
+    awake = Session.objects.filter(AWAKE, tenant_id=tenant_id)
     wanted = None if session_ids is None else set(map(str, session_ids))
     by_node = defaultdict(list)
     for node_id, session_id in awake.values_list("node_id", "pk"):
         if wanted is None or str(session_id) in wanted:
             by_node[node_id].append(str(session_id))
     deadlines = dict(_leased_until)
+    if settings.SPACE_FLEET:  # Another portal may have answered a node a moment ago.
+        deadlines = dict.fromkeys(by_node, time.monotonic() + POLICY_SECONDS)
+    for node_id in leases.lapsed().filter(pk__in=by_node).values_list("pk", flat=True):
+        deadlines[node_id] = 0  # Its gateways are closed.
     for node_id, sessions in by_node.items():
         for start in range(0, len(sessions), _SESSIONS_PER_CALL):
             _reach(node_id, sessions[start : start + _SESSIONS_PER_CALL], deadlines.get(node_id, 0))

@@ -17,6 +17,7 @@ from sandboxes.access import access_session
 from sandboxes.models import Session
 from sandboxes.threads import in_thread
 from tenants import audit
+from tenants.coordination import hints
 from tenants.errors import SpaceError, Unauthenticated
 from tenants.key_access import member_for_key
 from tenants.models import Member
@@ -24,6 +25,7 @@ from tenants.rights import Right
 from tenants.standing import still_stands
 from tenants.tokens import digest
 
+HINT = "previews"
 SHARE_PREFIX = "share_"
 KEY_PREFIX = "e2b_"
 TRAFFIC_PREFIX = "traffic_"
@@ -68,14 +70,13 @@ async def admit(claim: Claim) -> Admission:
     if admission is None or until < now:
         admission = await in_thread(partial(_look_up, claim))
         if len(_recent) >= _MAX_RECENT:
-            forget_recent()
+            _recent.clear()
         if claim.carrier is Carrier.COOKIE:
             _recent[claim] = now + _FRESH_SECONDS, admission
     return admission
 
 
-def forget_recent() -> None:
-    _recent.clear()
+hints.listen(HINT, lambda _: _recent.clear())
 
 
 def _look_up(claim: Claim) -> Admission:

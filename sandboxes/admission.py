@@ -10,9 +10,8 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
 
-from sandboxes.models import Session, State
+from sandboxes.models import AWAKE, Session, State
 from tenants import budgets
 from tenants.models import Tenant
 from tenants.quotas import (
@@ -45,7 +44,7 @@ class Use:
 
 def use_of(tenant_id: UUID) -> Use:
     use = Use()
-    with_sandbox = Session.objects.filter(~Q(state=State.PAUSED) | Q(held=True), tenant_id=tenant_id)
+    with_sandbox = Session.objects.filter(AWAKE, tenant_id=tenant_id)
     for state, limits in with_sandbox.values_list("state", "limits"):
         use.memory_mb += limits["memory_mb"]
         if state == State.PAUSED:

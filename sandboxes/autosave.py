@@ -4,21 +4,21 @@ The functions that save are called with the session's turn, and with a status th
 """
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Count, Sum
 from django.utils import timezone
 
 from sandboxes import events, lifecycle, links, orders
+from sandboxes.backoff import Backoff
 from sandboxes.models import EventKind, Session, State
 from sandboxes.storage import Room
 from sandboxes.text import sentence
 from space_runtime.wire import Message, WireError
+from tenants.coordination import turns
 from tenants.errors import SpaceError
 
 log = logging.getLogger(__name__)
@@ -28,30 +28,13 @@ MAX_COMMAND_BYTES_AN_HOUR = 4 * 2**30
 # While something runs, its use of CPU and memory reaches the timeline this often.
 _JOURNAL_SECONDS = 15
 _CATCH_UP_SECONDS = 3
-_LONGEST_REST_SECONDS = 900
 _FAILED = "It could not be saved."
 _MEMORY_FAILED = "Its files are being saved, but not its memory."
 _NO_ROOM = "There is too little room to save its memory."
 
 
-class _Backoff:
-    """Each failure in a row doubles the rest."""
-
-    def __init__(self) -> None:
-        self._rests: dict[UUID, tuple[float, float]] = {}
-
-    def resting(self, session: Session) -> bool:
-        return time.monotonic() < self._rests.get(session.pk, (0, 0))[0]
-
-    def failed(self, session: Session, first_seconds: float) -> None:
-        seconds = min(2 * self._rests.get(session.pk, (0, first_seconds / 2))[1], _LONGEST_REST_SECONDS)
-        self._rests[session.pk] = time.monotonic() + seconds, seconds
-
-    def worked(self, session: Session) -> None:
-        self._rests.pop(session.pk, None)
-
-
-_saves, _memory_saves = _Backoff(), _Backoff()
+# Saves catch up soon after the store is back. Trying memory costs a stall, so that may rest for longer.
+_saves, _memory_saves = Backoff(60), Backoff()
 
 
 def _since(session: Session, moment: datetime | None) -> float:
@@ -61,7 +44,10 @@ def _since(session: Session, moment: datetime | None) -> float:
 def _can_save(session: Session, status: Message) -> bool:
     running = session.state == State.RUNNING and status["state"] == "running"
     return (
-        running and status["epoch"] == session.epoch and not session.one_off and not _saves.resting(session)
+        running
+        and status["epoch"] == session.epoch
+        and not session.one_off
+        and not _saves.resting(session.pk)
     )
 
 
@@ -91,7 +77,7 @@ def _journal_due(session: Session, status: Message) -> bool:
 
 def _memory_wanted(session: Session, status: Message) -> bool:
     rolling = session.rolling
-    if not session.saves_memory or not status["unsaved"]["memory"] or _memory_saves.resting(session):
+    if not session.saves_memory or not status["unsaved"]["memory"] or _memory_saves.resting(session.pk):
         return False
     if rolling.memory_interval == rolling.interval or session.memory_tried_at is None:
         return True
@@ -149,9 +135,9 @@ def roll(session: Session, status: Message) -> None:
                 error = outcome.memory_error if memory else _NO_ROOM
                 _show(session, error and f"{_MEMORY_FAILED} {error}")
         if outcome.memory_error:
-            _memory_saves.failed(session, 1.5 * session.rolling.interval)
+            _memory_saves.failed(session.pk, 1.5 * session.rolling.interval)
         elif memory:
-            _memory_saves.worked(session)
+            _memory_saves.worked(session.pk)
 
 
 def catch_up(session: Session, *, terminals: bool = False) -> None:
@@ -162,7 +148,7 @@ def catch_up(session: Session, *, terminals: bool = False) -> None:
     """
     if session.state != State.RUNNING or session.one_off or not links.find(session.node_id):
         return
-    with suppress(WireError, SpaceError), links.turn(session.pk, _CATCH_UP_SECONDS) as taken:
+    with suppress(WireError, SpaceError), turns.turn(session.pk, _CATCH_UP_SECONDS) as taken:
         if not taken:
             return
         with lifecycle.exclusively(session):
@@ -183,7 +169,7 @@ def _record(session: Session, outcome: orders.Outcome, trigger: str = "") -> Non
     if outcome.journal is None:  # Nothing was new, which counts as having asked.
         lifecycle.change(session, journal_at=timezone.now())
     if trigger or not session.rolling.interval:
-        _saves.worked(session)
+        _saves.worked(session.pk)
         if (session.snapshot_problem or "").startswith(_FAILED):
             _show(session, None)
 
@@ -202,7 +188,7 @@ def _backing_off(session: Session) -> Iterator[None]:
             "sandbox_died",
         ):
             log.warning("Session %s could not be saved: %s", session.pk, error.message)
-            _saves.failed(session, 5)
+            _saves.failed(session.pk, 5)
             _show(session, f"{_FAILED} {error.message}")
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
+from django.conf import settings
 from django.db.models import BooleanField, Q, QuerySet, TextField
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast
@@ -18,8 +19,7 @@ MAX_LABEL_FILTERS = 10
 _START_OF_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]*", re.IGNORECASE)
 # Django's own JSON lookups take a name like "1" for an index, and a value like "true" for a boolean.
 _HAS_LABEL = (
-    f"EXISTS (SELECT 1 FROM json_each({Session._meta.db_table}.labels) "
-    "WHERE %s IN (key, key || '=' || value))"
+    f"EXISTS (SELECT 1 FROM {{each}}({Session._meta.db_table}.labels) WHERE %s IN (key, key || '=' || value))"
 )
 
 
@@ -54,13 +54,15 @@ class Filters:
 
 
 def _in_labels(text: str) -> Q:
-    return Q(labels_text__icontains=json.dumps(text)[1:-1])
+    # SQLite keeps Django's escapes, and PostgreSQL doesn't.
+    return Q(labels_text__icontains=json.dumps(text, ensure_ascii=not settings.SPACE_ON_POSTGRESQL)[1:-1])
 
 
 def _has_label(label: str) -> Q:
     # Looking at the text first spares nearly every row the parsing of its JSON.
     likely = _in_labels(label.rpartition("=")[2] or label.partition("=")[0])
-    return likely & Q(RawSQL(_HAS_LABEL, [label], output_field=BooleanField()))
+    exact = _HAS_LABEL.format(each="jsonb_each_text" if settings.SPACE_ON_POSTGRESQL else "json_each")
+    return likely & Q(RawSQL(exact, [label], output_field=BooleanField()))
 
 
 def _mentions(word: str) -> Q:

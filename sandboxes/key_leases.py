@@ -1,7 +1,6 @@
 """What becomes of a tenant's sessions when its key goes and when it comes back (docs/encryption.md)."""
 
 import logging
-import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,7 +10,9 @@ from uuid import UUID
 from django.db.models import Q
 
 from sandboxes import events, lifecycle, links, orders, signals, vaults
-from sandboxes.models import EventKind, PauseReason, Session, State
+from sandboxes.fleet.placement import NO_ROOM
+from sandboxes.lanes import Lanes
+from sandboxes.models import AWAKE, EventKind, PauseReason, Session, State
 from sandboxes.threads import tidily
 from space_runtime.wire import Message, WireError
 from tenants import keys
@@ -24,7 +25,7 @@ _TELL_SECONDS = 5
 _LEASES_A_CALL = 200
 
 _workers = ThreadPoolExecutor(4, thread_name_prefix="key-leases")
-_tending = threading.Lock()
+_telling = Lanes("renewal of key leases", 1)
 _withdrawn: set[UUID] = set()
 # Their nodes must hear of it if they no longer need a lease.
 _leased: set[UUID] = set()
@@ -32,14 +33,6 @@ _resuming: set[UUID] = set()
 
 
 def tend() -> None:
-    if _tending.acquire(blocking=False):
-        try:
-            _tend()
-        finally:
-            _tending.release()
-
-
-def _tend() -> None:
     leased = Tenant.objects.filter(Q(has_own_key=True) | Q(key_revoked_at__isnull=False), deleted_at=None)
     tenants = [tenant for tenant in leased if keys.is_known(tenant)]
     _tell_nodes(tenants)
@@ -56,21 +49,24 @@ def _tend() -> None:
 
 
 def _tell_nodes(tenants: list[Tenant]) -> None:
-    concerned = Session.objects.filter(Q(tenant__in=tenants) | Q(pk__in=_leased), tenant__deleted_at=None)
-    awake = list(concerned.exclude(state=State.PAUSED, held=False).select_related("tenant"))
-    _leased.intersection_update(session.pk for session in awake)
+    concerned = Session.objects.filter(Q(tenant__in=tenants) | Q(pk__in=[*_leased]), tenant__deleted_at=None)
+    awake = list(concerned.filter(AWAKE, node__in=links.own_nodes()).select_related("tenant"))
+    _leased.intersection_update([session.pk for session in awake])
     by_node: defaultdict[UUID, list[Session]] = defaultdict(list)
     for session in awake:
-        if links.find(session.node_id):
-            by_node[session.node_id].append(session)
+        by_node[session.node_id].append(session)
     for node_id, sessions in by_node.items():
-        with suppress(WireError):
-            for start in range(0, len(sessions), _LEASES_A_CALL):
-                told = {each.pk: _renewal(each) for each in sessions[start : start + _LEASES_A_CALL]}
-                _leased.update(pk for pk, vault in told.items() if vault["lease"])
-                table = {str(pk): vault for pk, vault in told.items()}
-                links.order(node_id, "node.leases", seconds=_TELL_SECONDS, vaults=table)
-                _leased.difference_update(pk for pk, vault in told.items() if not vault["lease"])
+        _telling.soon(node_id, node_id, partial(_tell_node, node_id, sessions))
+
+
+def _tell_node(node_id: UUID, sessions: list[Session]) -> None:
+    with suppress(WireError):
+        for start in range(0, len(sessions), _LEASES_A_CALL):
+            told = {each.pk: _renewal(each) for each in sessions[start : start + _LEASES_A_CALL]}
+            _leased.update([pk for pk, vault in told.items() if vault["lease"]])
+            table = {str(pk): vault for pk, vault in told.items()}
+            links.order(node_id, "node.leases", seconds=_TELL_SECONDS, vaults=table)
+            _leased.difference_update([pk for pk, vault in told.items() if not vault["lease"]])
 
 
 def _renewal(session: Session) -> Message:
@@ -116,9 +112,9 @@ def _save_files(session: Session) -> None:
 
 
 def _resume_due() -> None:
-    waiting = Session.objects.filter(
-        node__in=links.linked_nodes(), state=State.PAUSED, pause_reason=PauseReason.KEY
-    )
+    if not links.own_nodes():
+        return
+    waiting = Session.objects.filter(state=State.PAUSED, pause_reason=PauseReason.KEY)
     for session in waiting.exclude(tenant__in=_withdrawn).select_related("tenant"):
         if session.pk not in _resuming and keys.is_known(session.tenant) and keys.usable(session.tenant):
             _resuming.add(session.pk)
@@ -133,7 +129,8 @@ def _resume(session: Session) -> None:
             try:
                 lifecycle.resume(session)
             except SpaceError as error:
-                if not isinstance(error, keys.KeyUnavailable) and not lifecycle.shutting_down.is_set():
+                passing = isinstance(error, keys.KeyUnavailable) or error.code in (NO_ROOM, links.NODE_AWAY)
+                if not passing and not lifecycle.shutting_down.is_set():
                     lifecycle.change(session, pause_reason=PauseReason.START_FAILED)
                     events.record(session, EventKind.FAILED, f"It could not be resumed. {error.message}")
     except SpaceError as error:

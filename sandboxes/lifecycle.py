@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import F
@@ -17,10 +18,12 @@ from django.utils import timezone
 
 from sandboxes import admission, events, links, metering, orders, signals
 from sandboxes.failures import RETRY_SECONDS, deleted_meanwhile, explain
+from sandboxes.fleet import leases, placement
 from sandboxes.models import EventKind, PauseReason, Session, State
 from sandboxes.orders import Saved
 from space_runtime.wire import Message, WireError
 from tenants import audit, keys
+from tenants.coordination import scope, turns
 from tenants.errors import Unavailable
 from tenants.models import Member, Tenant
 
@@ -28,8 +31,8 @@ log = logging.getLogger(__name__)
 
 TURN_SECONDS = 600
 
-# Sent inside the transaction that records a saved state, with `session`, `saved`, `trigger` and `name`.
-# The session's `head` is still the earlier snapshot.
+# Sent inside the transaction that records a saved state, with `session`, `saved`, `trigger`, `name` and
+# `parent` (the id of a snapshot, or None).
 state_saved = Signal()
 # Sent with `session` and `journal`, once for each journal, before the state that came with it.
 journal_arrived = Signal()
@@ -40,7 +43,7 @@ shutting_down = threading.Event()
 @contextmanager
 def exclusively(session: Session) -> Iterator[None]:
     """Wait for the session's turn and read its row again. Failures leave as errors for the caller."""
-    with links.turn(session.pk, TURN_SECONDS) as taken:
+    with turns.turn(session.pk, TURN_SECONDS) as taken:
         if not taken:
             raise Unavailable("The session is still busy with another change.", retry_after=RETRY_SECONDS)
         try:
@@ -48,7 +51,8 @@ def exclusively(session: Session) -> Iterator[None]:
         except Session.DoesNotExist:
             raise deleted_meanwhile() from None
         try:
-            yield
+            with scope.within(session.tenant_id):
+                yield
         except WireError as error:
             raise explain(error, session) from None
 
@@ -56,8 +60,11 @@ def exclusively(session: Session) -> Iterator[None]:
 @transaction.atomic
 def change(session: Session, **fields: Any) -> None:
     """Update the row only if it is still in the state that was read. Every way of waking passes here."""
+    turns.require_unbroken()
     if session.state == State.PAUSED and fields.get("state") == State.STARTING:
         admission.admit_waking(session)
+        if fields["epoch"] != session.epoch:  # Otherwise a held sandbox is thawed where it is.
+            fields["node"] = placement.choose(session)
     if session.state == State.RUNNING and fields.keys() & {"state", "labels"}:
         metering.read_meter(session)
     if "state" in fields:
@@ -77,8 +84,9 @@ def add(
     credentials: list[str] | None = None,
     egress: dict[str, Any] | None = None,
 ) -> None:
-    """Save a new row, as starting."""
+    """Save a new row, as starting. If it names a node, that one is preferred."""
     admission.admit_new(session)
+    session.node = placement.choose(session)
     session.state, session.epoch = State.STARTING, 1
     session.save(force_insert=True)
     made = {"backend": session.backend, "env": session.env_names, "fork_of": origin and origin.pk}
@@ -100,8 +108,15 @@ def refuse_during_shutdown() -> None:
 def record_saved(session: Session, saved: Saved, trigger: str, name: str = "") -> None:
     change(session, manifest=saved.manifest, tree=saved.tree, has_memory=saved.has_memory)
     record_journal(session, saved.journal, saved.stored_bytes)
-    state_saved.send(Session, session=session, saved=saved, trigger=trigger, name=name)
+    state_saved.send(Session, session=session, saved=saved, trigger=trigger, name=name, parent=session.head)
     change(session, head=saved.id)
+
+
+@transaction.atomic
+def record_branch(session: Session, saved: Saved, trigger: str, name: str, parent: UUID | None) -> None:
+    """Lists a state that the session doesn't take on."""
+    record_journal(session, None, saved.stored_bytes)
+    state_saved.send(Session, session=session, saved=saved, trigger=trigger, name=name, parent=parent)
 
 
 @transaction.atomic
@@ -124,11 +139,14 @@ def resume(session: Session) -> None:
     """From paused. The same epoch thaws a held sandbox; a higher one replaces whatever the node has."""
     refuse_during_shutdown()
     keys.require(session.tenant)
-    links.wait_for(session.node_id)
+    forget_if_lost(session)
+    placement.wait_for_a_node(session)
+    earlier, was_started = session.node_id, bool(session.epoch)
     with transaction.atomic():
-        if session.epoch:
-            events.record(session, EventKind.RESUMED, "It was resumed.")
         change(session, state=State.STARTING, epoch=session.epoch + (0 if session.held else 1))
+        if was_started:
+            where = "" if session.node_id == earlier else f" on node “{session.node}”"
+            events.record(session, EventKind.RESUMED, f"It was resumed{where}.")
     finish_start(session)
 
 
@@ -216,7 +234,7 @@ def _finish_pause(session: Session, *, memory: bool = True) -> None:
 
 def _record_pause(session: Session, reason: PauseReason, saved: Saved) -> None:
     message = str(reason.label)
-    if session.held and reason != PauseReason.SHUTDOWN:
+    if session.held and reason not in (PauseReason.SHUTDOWN, PauseReason.MOVING):
         message += " Its files are saved. Its processes wait frozen, and are lost if the server stops."
     if saved.memory_error:
         message += f" {saved.memory_error}"
@@ -240,6 +258,17 @@ def let_go(session: Session, why: str) -> None:
         change(session, held=False)
         events.record(session, EventKind.PROCESSES_LOST, why)
     _release(session)
+
+
+def forget_if_lost(session: Session) -> None:
+    """Gives up the processes of a held session if its node is lost. The pause saved its files."""
+    if session.state == State.PAUSED and session.held and leases.lapsed().filter(pk=session.node_id).exists():
+        with transaction.atomic():
+            change(session, held=False)
+            why = (
+                f"Node “{session.node}” was lost, with the processes that waited there. Its files are saved."
+            )
+            events.record(session, EventKind.PROCESSES_LOST, why)
 
 
 def _release(session: Session) -> None:

@@ -1,14 +1,13 @@
-"""The way to a node. Only this module knows that links and turns live in this process."""
+"""The way to a node: its own websocket, or a relay through the portal that has that."""
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import UUID
-from weakref import WeakValueDictionary
 
 from space_runtime.wire import Channel, Message, WireError
 
@@ -27,11 +26,13 @@ def node_away() -> WireError:
 
 @dataclass(frozen=True)
 class Link:
-    """A node's open websocket. Its channel may be touched only on its loop."""
+    """Its channel may be touched only on its loop."""
 
     node_id: UUID
     channel: Channel
     loop: asyncio.AbstractEventLoop
+    number: int = 0
+    relayed: bool = False
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Do `work` on the link's loop and wait for it. Never call this from that loop."""
@@ -60,12 +61,16 @@ _links_changed = threading.Condition()
 
 
 def attach(link: Link) -> None:
+    """On its loop. Of two links to a node, the older is closed."""
     with _links_changed:
-        earlier = _links.get(link.node_id)
-        _links[link.node_id] = link
-        _links_changed.notify_all()
-    if earlier is not None and earlier is not link:
-        earlier.channel.close(node_away())
+        loser = _links.get(link.node_id)
+        if loser and loser.number > link.number:
+            loser = link
+        else:
+            _links[link.node_id] = link
+            _links_changed.notify_all()
+    if loser and loser is not _links.get(link.node_id):
+        loser.channel.close(node_away())
 
 
 def detach(link: Link) -> None:
@@ -83,6 +88,16 @@ def linked_nodes(*, wait: bool = False) -> list[UUID]:
     with _links_changed:
         _links_changed.wait_for(lambda: _links, AWAY_SECONDS if wait else 0)
         return list(_links)
+
+
+def all_links() -> list[Link]:
+    with _links_changed:
+        return list(_links.values())
+
+
+def own_nodes() -> list[UUID]:
+    """Those that are linked to this process, which therefore looks after their sessions."""
+    return [link.node_id for link in all_links() if not link.relayed]
 
 
 def wait_for(node_id: UUID) -> Link:
@@ -110,40 +125,3 @@ def ask(node_id: UUID, work: Callable[[Channel], Awaitable[T]], seconds: float) 
 def order(node_id: UUID, op: str, /, *, seconds: float = ORDER_SECONDS, **args: Any) -> Message:
     """After `node_away` the outcome is unknown: the node finishes an order that it has heard."""
     return ask(node_id, lambda channel: channel.call(op, **args), seconds)
-
-
-_turns: WeakValueDictionary[UUID, threading.RLock] = WeakValueDictionary()
-_turns_lock = threading.Lock()
-
-
-@contextmanager
-def turn(session_id: UUID, seconds: float) -> Iterator[bool]:
-    """Wait to be the only one changing this session; yields whether that came about in time.
-
-    A turn dies with its process, so a session found between two states by whoever has the turn
-    was left there by work that was cut short.
-    """
-    with _turns_lock:
-        lock = _turns.setdefault(session_id, threading.RLock())
-    taken = lock.acquire(timeout=seconds)
-    try:
-        yield taken
-    finally:
-        if taken:
-            lock.release()
-
-
-class Attendance:
-    """While anyone holds one, a client is reading a command's output, which must not be cut off."""
-
-
-_attendances: WeakValueDictionary[UUID, Attendance] = WeakValueDictionary()
-
-
-def attend(session_id: UUID) -> Attendance:
-    with _turns_lock:
-        return _attendances.setdefault(session_id, Attendance())
-
-
-def is_attended(session_id: UUID) -> bool:
-    return session_id in _attendances

@@ -6,44 +6,57 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from uuid import UUID
 
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
 from sandboxes import lifecycle, links, orders, reconciler
-from sandboxes.models import Node, PauseReason, State
+from sandboxes.models import AWAKE, LOCAL_NODE, Node, PauseReason, State
 from sandboxes.threads import tidily
 from space_runtime.wire import WireError
 from tenants import keys
+from tenants.coordination import turns
 from tenants.errors import SpaceError
 from tenants.tokens import digest
 
 log = logging.getLogger(__name__)
 
-LOCAL_NODE = "local"
 _PAUSES_AT_ONCE = 4
+
+
+def _local() -> QuerySet[Node]:
+    return Node.objects.filter(local=True, revoked_at=None)
+
+
+def retire_node() -> None:
+    """For a database that has moved to a fleet. The sessions that it had go on elsewhere."""
+    _local().update(revoked_at=Now(), leased_until=Now(), token_digest=None, relay_address=None)
 
 
 def enrol_node() -> str:
     """A new token for the local node. Any earlier one stops working."""
     token = secrets.token_hex(32)
-    Node.objects.update_or_create(name=LOCAL_NODE, defaults={"token_digest": digest(token)})
+    columns = {"token_digest": digest(token), "local": True}
+    Node.objects.update_or_create(name=LOCAL_NODE, revoked_at=None, defaults=columns)
     return token
 
 
 def node_is_linked() -> bool:
-    return Node.objects.filter(name=LOCAL_NODE, pk__in=links.linked_nodes()).exists()
+    return _local().filter(pk__in=links.linked_nodes()).exists()
 
 
 def problems() -> list[str]:
     """What the local node said, in its last hello, that this machine lacks."""
-    said = Node.objects.filter(name=LOCAL_NODE).values_list("problems", flat=True).first() or []
+    said = _local().values_list("problems", flat=True).first() or []
     return [f"{problem['what']} {problem['fix']}" for problem in said]
 
 
 def pause_all() -> None:
     """Save every session and leave the node holding nothing. From now on none starts or wakes."""
     lifecycle.shutting_down.set()
-    node = Node.objects.filter(name=LOCAL_NODE).first()
+    node = _local().first()
     if node is None:
         return
-    awake = set(node.sessions.exclude(state=State.PAUSED, held=False).values_list("pk", flat=True))
+    awake = set(node.sessions.filter(AWAKE).values_list("pk", flat=True))
     if not awake and not links.find(node.pk):
         return
     try:
@@ -59,7 +72,7 @@ def pause_all() -> None:
 
 def _put_away(node: Node, session_id: UUID) -> None:
     try:
-        with links.turn(session_id, lifecycle.TURN_SECONDS) as taken:
+        with turns.turn(session_id, lifecycle.TURN_SECONDS) as taken:
             if not taken:
                 raise SpaceError("It is still busy with another change.")
             session = node.sessions.filter(pk=session_id).first()

@@ -1,14 +1,19 @@
 """Sandbox time and egress, put down to the key that made the session and to its labels."""
 
-from datetime import datetime, timedelta
+from collections import defaultdict
+from collections.abc import Hashable
+from datetime import date, timedelta
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from sandboxes import events, links
 from sandboxes.models import EventKind, Meter, Session, State
 from tenants import budgets
+from tenants.coordination import scope
 from tenants.models import Budget, BudgetState, Member
 from tenants.quotas import locked
 from tenants.usage import Account, charge, seconds_by_day
@@ -30,47 +35,54 @@ def open_meter(session: Session, member: Member | None, origin: Session | None, 
 
 
 def account_of(session: Session) -> Account:
-    meter = Meter.objects.filter(pk=session.pk).first() or Meter()
+    return _account(session, Meter.objects.filter(pk=session.pk).first() or Meter())
+
+
+def _account(session: Session, meter: Meter) -> Account:
     labels = session.labels if meter.labels is None else meter.labels
     return Account(session.tenant_id, meter.key_id, meter.key_name, labels)
 
 
-@transaction.atomic
 def read_meter(session: Session, **_: Any) -> None:
-    """Charges the time that it has run since the last reading. Call it before its state or labels change.
-
-    The cursor moves in the same transaction as the charge, so no crash or second reader counts twice.
-    """
-    locked(session.tenant_id)
-    row = Session.objects.filter(pk=session.pk, state=State.RUNNING).first()
-    if row is None:
-        return
-    meter, now = Meter.objects.get_or_create(session=row)[0], timezone.now()
-    since = max(row.state_changed_at, meter.counted_until or row.state_changed_at)
-    if since >= now:
-        return
-    Meter.objects.filter(pk=meter.pk).update(counted_until=now)
-    if now - since <= MAX_GAP and links.find(row.node_id):
-        _charge_time(row, since, now)
+    """Charges the time that it has run since the last reading. Call it before its state or labels change."""
+    _read_meters(session.tenant_id, Q(pk=session.pk))
 
 
-def _charge_time(session: Session, since: datetime, until: datetime) -> None:
-    for day, seconds in seconds_by_day(since, until):
-        charge(
-            account_of(session),
-            day,
-            sandbox_seconds=seconds,
-            cpu_seconds=seconds * session.limits["cpus"],
-            memory_gib_seconds=seconds * session.limits["memory_mb"] / 1024,
-        )
+@transaction.atomic
+def _read_meters(tenant_id: UUID, which: Q) -> None:
+    """The cursors move in the same transaction as the charges, so no crash or second reader counts twice."""
+    locked(tenant_id)
+    running = Session.objects.filter(which, tenant_id=tenant_id, state=State.RUNNING)
+    sessions = list(running.only("tenant_id", "node_id", "labels", "limits", "state_changed_at"))
+    meters, now = Meter.objects.in_bulk([session.pk for session in sessions]), timezone.now()
+    accounts: dict[Hashable, Account] = {}
+    owed: defaultdict[tuple[Hashable, date], defaultdict[str, float]] = defaultdict(
+        lambda: defaultdict(float)
+    )
+    for session in sessions:
+        meter = meters.get(session.pk) or Meter.objects.create(session=session)
+        since = max(session.state_changed_at, meter.counted_until or session.state_changed_at)
+        if now - since <= MAX_GAP and links.find(session.node_id):
+            account = _account(session, meter)
+            accounts[name := (account.key_id, account.labels_digest)] = account
+            for day, seconds in seconds_by_day(since, now):
+                owed[name, day]["sandbox_seconds"] += seconds
+                owed[name, day]["cpu_seconds"] += seconds * session.limits["cpus"]
+                owed[name, day]["memory_gib_seconds"] += seconds * session.limits["memory_mb"] / 1024
+    if sessions:
+        Meter.objects.filter(session__in=running).exclude(counted_until__gt=now).update(counted_until=now)
+    for (whose, day), amounts in owed.items():
+        charge(accounts[whose], day, **amounts)
 
 
-def read_all() -> None:
-    running = Session.objects.filter(state=State.RUNNING)
-    for tenant_id in set(running.values_list("tenant_id", flat=True)):
-        with transaction.atomic():  # One write to the disk for all of a tenant's sessions.
-            for session in running.filter(tenant_id=tenant_id).only("tenant_id"):
-                read_meter(session)
+def read_all(nodes: list[UUID] | None = None) -> None:
+    """Of the sessions on these nodes, or on any."""
+    which = Q() if nodes is None else Q(node__in=nodes)
+    for tenant_id in set(
+        Session.objects.filter(which, state=State.RUNNING).values_list("tenant_id", flat=True)
+    ):
+        with scope.within(tenant_id):
+            _read_meters(tenant_id, which)
     budgets.review_all()
 
 

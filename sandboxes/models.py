@@ -14,27 +14,71 @@ from tenants import keys
 from tenants.models import MAX_NAME_LENGTH, Member, Tenant
 
 BASE_TEMPLATE = "base"
+LOCAL_NODE = "local"
 ADDRESS_LENGTH = 64
 
 
 class Node(models.Model):
-    """A machine that runs sandboxes, with what it said in its last hello."""
+    """A machine that runs sandboxes. A revoked one's row stays, since sessions name where they last ran."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
-    token_digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    name = models.CharField(max_length=MAX_NAME_LENGTH)
+    # The child of `space up`. It shares the portal's store and fate, so it needs no lease.
+    local = models.BooleanField(default=False)
+    token_digest = models.CharField(max_length=64, unique=True, null=True)
+    join_digest = models.CharField(max_length=64, unique=True, null=True)
+    join_expires_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    # What the operator says of it.
+    tenant = models.ForeignKey(Tenant, on_delete=models.CASCADE, null=True, related_name="nodes")
+    labels = models.JSONField(default=dict)
+    max_sessions = models.PositiveIntegerField(null=True)
+    max_memory_mb = models.PositiveIntegerField(null=True)
+    draining_since = models.DateTimeField(null=True)
+    drain_forced = models.BooleanField(default=False)
+
+    # What it said in its last hello and beat.
     version = models.CharField(max_length=64, blank=True)
     template_address = models.CharField(max_length=ADDRESS_LENGTH, null=True)
     backends = models.JSONField(default=list)
     problems = models.JSONField(default=list)
     registries = models.JSONField(default=list)
     greeted_at = models.DateTimeField(null=True)
+    health = models.JSONField(default=dict)
+
+    # Rises with each link. The address is where other portals reach the one that has the link.
+    link_number = models.PositiveBigIntegerField(default=0)
+    relay_address = models.CharField(max_length=300, null=True)
+    # By the database's clock. Past its end nothing runs on the node; its start is that of an unbroken run.
+    leased_since = models.DateTimeField(null=True)
+    leased_until = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["name"], condition=models.Q(revoked_at=None), name="one_node_a_name"
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name
 
     def backend(self, name: str) -> dict[str, Any] | None:
         return next((backend for backend in self.backends if backend["name"] == name), None)
+
+
+class Base(models.Model):
+    """The one row that names the trees, in the public vault, which a new sandbox gets."""
+
+    architecture = models.CharField(max_length=32)
+    template = models.CharField(max_length=ADDRESS_LENGTH)
+    interpreter = models.CharField(max_length=ADDRESS_LENGTH)
+    guest = models.CharField(max_length=ADDRESS_LENGTH)
+
+    def __str__(self) -> str:
+        return self.template
 
 
 class State(models.TextChoices):
@@ -54,10 +98,16 @@ class PauseReason(models.TextChoices):
     STOPPED = "stopped", "Its sandbox stopped."
     KEY = "key", "It was paused because the tenant's encryption key went out of use."
     START_FAILED = "start_failed", "It could not be started."
+    MOVING = "moving", "It was paused to be moved to another node."
+    NODE_LOST = "node_lost", "Its node was lost."
 
 
 # Nobody asked for these pauses, and nothing stands in the way of waking.
-ASLEEP = (PauseReason.IDLE, PauseReason.SHUTDOWN, PauseReason.STOPPED)
+ON_THE_WAY = (PauseReason.MOVING, PauseReason.NODE_LOST)
+ASLEEP = (PauseReason.IDLE, PauseReason.SHUTDOWN, PauseReason.STOPPED, *ON_THE_WAY)
+
+# Something of it is on its node, or is about to be.
+AWAKE = ~models.Q(state=State.PAUSED) | models.Q(held=True)
 
 
 @dataclass(frozen=True)
@@ -95,6 +145,7 @@ class Session(models.Model):
     wrapped_key = models.BinaryField(null=True)  # Of a one-off session's own vault.
 
     node = models.ForeignKey(Node, on_delete=models.PROTECT, related_name="sessions")
+    node_labels = models.JSONField(default=dict)  # It runs only on nodes that have all of these.
     epoch = models.PositiveBigIntegerField(default=0)
     state = models.CharField(max_length=16, choices=State.choices)
     state_changed_at = models.DateTimeField(default=timezone.now)
@@ -130,7 +181,10 @@ class Session(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["tenant", "-created_at"]),
-            models.Index(fields=["node", "state"]),
+            # Of millions of sessions, few are awake or about to be.
+            models.Index(fields=["node"], condition=AWAKE | models.Q(one_off=True), name="tended_sessions"),
+            models.Index(fields=["tenant"], condition=AWAKE, name="awake_sessions"),
+            models.Index(fields=["pause_reason"]),
             models.Index(
                 fields=["created_at"], condition=models.Q(throwaway=True), name="throwaway_sessions"
             ),
@@ -244,6 +298,7 @@ class EventKind(models.TextChoices):
     LIMIT = "limit"
     PROCESSES_LOST = "processes_lost"
     FILES_LOST = "files_lost"
+    FILES_RESCUED = "files_rescued"
     FAILED = "failed"
     STORAGE = "storage"
 
@@ -277,6 +332,23 @@ class DoomedVault(models.Model):
 
     def __str__(self) -> str:
         return str(self.session_id)
+
+
+class Stray(models.Model):
+    """What a lost node may still have of a session that went on without it."""
+
+    session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="strays")
+    node = models.ForeignKey(Node, on_delete=models.CASCADE, related_name="strays")
+    epoch = models.PositiveBigIntegerField()
+    # The session's at that time.
+    head = models.UUIDField(null=True)
+    tree = models.CharField(max_length=ADDRESS_LENGTH, null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["session", "node"], name="one_stray_a_node")]
+
+    def __str__(self) -> str:
+        return f"{self.session_id} on {self.node_id}"
 
 
 class Meter(models.Model):

@@ -11,6 +11,7 @@ from uuid import UUID
 from sandboxes.models import Session
 from sandboxes.threads import tidily
 from space_runtime.wire import Message, Stream, WireError
+from tenants.coordination import scope
 from tenants.errors import SpaceError
 
 Answer = Callable[[Session, Message], Message]
@@ -54,6 +55,7 @@ def answer_for(node_id: UUID, op: str, args: Message) -> Message:
     except (ValueError, Session.DoesNotExist):
         raise WireError("unknown_session", "This node holds no such session.") from None
     try:
-        return _ops[op].answer(session, args)
+        with scope.within(session.tenant_id):
+            return _ops[op].answer(session, args)
     except SpaceError as error:
         raise WireError(error.code, error.message) from None

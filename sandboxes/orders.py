@@ -13,12 +13,14 @@ from django.utils import timezone
 from sandboxes import links, storage, vaults
 from sandboxes.models import Session
 from space_runtime.store import StoreError
-from space_runtime.wire import Channel, Message
+from space_runtime.wire import Channel, Message, WireError
+from tenants.coordination import turns
 from tenants.keys import KeyUnavailable
 
 log = logging.getLogger(__name__)
 
 _STATUS_SECONDS = 20
+_MOST_STATUSES = 10_000
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,13 @@ class Outcome:
 
 def statuses(node_id: UUID, **hints: Any) -> dict[UUID, Message]:
     async def collect(channel: Channel) -> list[Message]:
+        found: list[Message] = []
         with channel.open("node.sessions", **hints) as stream:
-            return [status async for status in stream if isinstance(status, dict)]
+            async for status in stream:
+                if not isinstance(status, dict) or len(found) == _MOST_STATUSES:
+                    raise WireError("protocol", "The node's list of sessions is malformed.")
+                found.append(status)
+        return found
 
     return {UUID(status["session"]): status for status in links.ask(node_id, collect, _STATUS_SECONDS)}
 
@@ -98,6 +105,11 @@ def receipt(session: Session) -> Saved | None:
     return _saved(reply["saved"] | {"ordered_at": timezone.now()}) if reply["saved"] else None
 
 
+def save_files(session: Session) -> Saved:
+    """Without its memory or its journal. It stays frozen."""
+    return _saved(_order(session, "session.pause", memory=False) | {"ordered_at": timezone.now()})
+
+
 def store_files(session: Session) -> str:
     return str(_order(session, "session.files")["tree"])
 
@@ -110,7 +122,8 @@ def _order(session: Session, op: str, **args: Any) -> Message:
     if connection.in_atomic_block:
         raise RuntimeError("Waiting for a node inside a transaction would block every other writer.")
     if op not in ("session.start", "session.pause"):
-        args["keep_free"] = storage.keep_free()
+        args["keep_free"] = storage.keep_free(session.node_id)
+    turns.require_unbroken()
     vault = vaults.for_node(session)
     return links.order(session.node_id, op, session=str(session.pk), epoch=session.epoch, vault=vault, **args)
 

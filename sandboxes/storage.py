@@ -1,13 +1,12 @@
 """How much room is left for history, under a tenant's quota and on the store's disk."""
 
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from uuid import UUID
 
 from django.conf import settings
 
-from space_runtime.wire import Message
+from sandboxes import vaults
 from tenants.models import Tenant
 
 _MIB = 2**20
@@ -20,26 +19,27 @@ _THIN_TO = 0.8
 _memory_in_use: dict[UUID, int] = {}
 
 
-def note_usage(node_id: UUID, statuses: Iterable[Message]) -> None:
-    """Of the sessions whose memory a pause would save."""
-    _memory_in_use[node_id] = int(
-        sum(status["usage"]["memory_mb"] + _OVERHEAD_MB for status in statuses) * _MIB
-    )
+def note_usage(node_id: UUID, memory_mb: Iterable[float]) -> None:
+    """Of each session whose memory a pause would save."""
+    _memory_in_use[node_id] = int(sum(each + _OVERHEAD_MB for each in memory_mb) * _MIB)
 
 
-def _pause_room() -> int:
+def forget_usage(node_id: UUID) -> None:
+    _memory_in_use.pop(node_id, None)
+
+
+def _pause_room(node_id: UUID | None = None) -> int:
     # A pause writes memory once as an image, and at worst once more into the store.
-    return 2 * sum(_memory_in_use.values())
+    return 2 * (_memory_in_use.get(node_id, 0) if node_id else sum([*_memory_in_use.values()]))
 
 
-def keep_free() -> int:
-    """What any save but a pause must leave of the disk."""
-    return _pause_room() + int(settings.SPACE_DISK_RESERVE_MB * _MIB / 4)
+def keep_free(node_id: UUID | None = None) -> int:
+    """What any save but a pause must leave of the disk: of that node's too, if a node saves."""
+    return _pause_room(node_id) + int(settings.SPACE_DISK_RESERVE_MB * _MIB / 4)
 
 
 def free_bytes() -> int:
-    store = settings.SPACE_STORE_DIR
-    return shutil.disk_usage(store if store.exists() else settings.SPACE_DATA_DIR).free
+    return vaults.store().blobs.free_bytes()
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,38 @@
 """Removes what is left of deleted tenants. Every step can be cut short and done again."""
 
 import logging
-import threading
 
 from sandboxes import links, orders, vaults
 from sandboxes.actions.sessions import delete_session
+from sandboxes.fleet import leases
 from sandboxes.models import Session, State
 from space_runtime.wire import WireError
 from tenants.actions.deletion import erase_rows
+from tenants.coordination import scope, turns
 from tenants.models import Tenant
 
 log = logging.getLogger(__name__)
 
-_lock = threading.Lock()
 
-
+@turns.one_at_a_time
 def remove_deleted() -> None:
-    if not _lock.acquire(blocking=False):
-        return
-    try:
-        for tenant in Tenant.objects.exclude(deleted_at=None):
-            try:
+    for tenant in Tenant.objects.exclude(deleted_at=None):
+        try:
+            with scope.within(tenant.pk):
                 _remove(tenant)
-            except WireError:
-                continue  # Its node is away, and may still hold its files.
-            except Exception:
-                log.exception("Deleted tenant %s could not be removed yet.", tenant.pk)
-    finally:
-        _lock.release()
+        except WireError:
+            continue  # Its node is away, and may still hold its files.
+        except Exception:
+            log.exception("Deleted tenant %s could not be removed yet.", tenant.pk)
 
 
 def _remove(tenant: Tenant) -> None:
     sessions = list(Session.objects.filter(tenant=tenant))
+    lost = set(leases.lapsed().values_list("pk", flat=True))
     # Sandboxes stop first. Orders run one at a time, so after this none is still writing to the store.
     for session in sorted(sessions, key=lambda each: each.state == State.PAUSED and not each.held):
+        if session.node_id in lost:
+            continue  # It is frozen, and is removed as unknown if the node comes back.
         if not links.find(session.node_id):
             raise links.node_away()
         orders.release(session.node_id, session.pk, session.epoch)

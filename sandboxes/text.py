@@ -1,5 +1,6 @@
 """Names from a sandbox are bytes. In Python those that aren't UTF-8 are held as lone surrogates."""
 
+from collections.abc import Iterable
 from urllib.parse import quote
 
 
@@ -23,3 +24,9 @@ def encoded(path: str) -> str:
 def sentence(text: str) -> str:
     """Words that may quote a sandbox, made fit for a database and a page."""
     return shown(text[:2000]).replace("\0", "\\x00")
+
+
+def typed_labels(typed: Iterable[str]) -> dict[str, str]:
+    """Each is `name=value`, or just a name. Blank ones don't count."""
+    pairs = (each.partition("=") for each in typed if each.strip())
+    return {name.strip(): value.strip() for name, _, value in pairs}

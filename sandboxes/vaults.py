@@ -4,31 +4,62 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from sandboxes.failures import explain_code
 from sandboxes.models import Session
 from sandboxes.text import sentence
 from space_runtime.store import Files, PathError, Store, StoreError, Vault, open_store
+from space_runtime.store.locations import Location
 from space_runtime.wire import Message
 from tenants import keys
+from tenants.coordination import turns
 from tenants.errors import SpaceError
 from tenants.models import Tenant
 
+if TYPE_CHECKING:
+    from space_runtime.store.bucket import BucketBlobs
+
+_LOCK_SECONDS = 7 * 24 * 3600
 # The last shares of a key's lease: in which a node saves by itself, and in which it removes what is left.
 _NODE_SAVES = 0.25
 _NODE_CLEARS = 0.05
 
 
-@cache
-def _store_at(location: Path) -> Store:
-    return open_store(location)
+def open_at(location: Location) -> Store:
+    """With nothing cached."""
+    if isinstance(location, Path):
+        return open_store(location)
+    from space_runtime.store.bucket import BucketBlobs  # Loading botocore would slow a start without one.
+
+    return Store(BucketBlobs(location, lambda folder: turns.alone(f"store {folder}", _LOCK_SECONDS)))
 
 
-def _store() -> Store:
-    return _store_at(settings.SPACE_STORE_DIR)
+_store_at = cache(open_at)
+
+
+def store() -> Store:
+    return _store_at(settings.SPACE_STORE)
+
+
+def bucket() -> "BucketBlobs | None":
+    return None if isinstance(settings.SPACE_STORE, Path) else cast("BucketBlobs", store().blobs)
+
+
+def sessions_in(vault: str) -> QuerySet[Session]:
+    kind, _, owner = vault.partition("-")
+    if kind == "session":
+        return Session.objects.filter(pk=owner, one_off=True)
+    return Session.objects.filter(tenant=UUID(owner), one_off=False)
+
+
+def _guard(tenant: Tenant) -> None:
+    keys.require(tenant)
+    turns.require_unbroken()  # The collector's lock may be one.
 
 
 def _one_off_name(session_id: UUID) -> str:
@@ -51,15 +82,15 @@ def identity(session: Session) -> tuple[str, bytes]:
 
 
 def tenant_vault(tenant: Tenant) -> Vault:
-    return _store().vault(*_tenant_identity(tenant), guard=partial(keys.require, tenant))
+    return store().vault(*_tenant_identity(tenant), guard=partial(_guard, tenant))
 
 
 def public_vault() -> Vault:
-    return _store().public_vault()
+    return store().public_vault()
 
 
 def session_vault(session: Session) -> Vault:
-    return _store().vault(*identity(session), guard=partial(keys.require, session.tenant))
+    return store().vault(*identity(session), guard=partial(_guard, session.tenant))
 
 
 def for_node(session: Session) -> Message:
@@ -81,15 +112,15 @@ def lease_terms(tenant: Tenant) -> Message | None:
 
 
 def forget(tenant_id: UUID) -> None:
-    _store().forget(_tenant_name(tenant_id))
+    store().forget(_tenant_name(tenant_id))
 
 
 def destroy_tenant_vault(tenant_id: UUID) -> None:
-    _store().destroy_vault(_tenant_name(tenant_id))
+    store().destroy_vault(_tenant_name(tenant_id))
 
 
 def destroy_one_off(session_id: UUID) -> None:
-    _store().destroy_vault(_one_off_name(session_id))
+    store().destroy_vault(_one_off_name(session_id))
 
 
 def files(session: Session, tree: str | None) -> Files:

@@ -15,6 +15,7 @@ class Trigger(models.TextChoices):
     REWIND = "rewind"  # The state that a rewind left, to undo it.
     FORK = "fork"  # The point of a fork, in the session that was forked and first in each fork.
     RESTORE = "restore"  # The files just before a path was restored, to undo that.
+    RESCUE = "rescue"  # The unsaved files that a lost node still had when it came back.
     ROLLING = "rolling"
     COMMAND = "command"  # Files only, after a command or file call that changed some.
 

@@ -1,13 +1,13 @@
-import threading
 import time
 from collections.abc import Callable
-from functools import wraps
 
 from celery import shared_task
 
 from snapshots.actions import counting, pressure, retention, usage
 from snapshots.actions.bisecting.job import advance_all
 from snapshots.actions.collection import GRACE, collect_due
+from tenants.coordination import turns
+from tenants.coordination.chores import Chore
 
 _MEASURE_SECONDS = min(10, GRACE.total_seconds())
 _SECONDS = {
@@ -26,43 +26,30 @@ BEAT_SCHEDULE = {
 _measured_at = time.monotonic()
 
 
-def _one_at_a_time(job: Callable[[], None]) -> Callable[[], None]:
-    """However long it takes, it holds one of the worker's threads, and the reconciler finds another."""
-    lock = threading.Lock()
-
-    @wraps(job)
-    def run() -> None:
-        if lock.acquire(blocking=False):
-            try:
-                job()
-            finally:
-                lock.release()
-
-    shared_task(run)
+def _job(work: Callable[[], None]) -> Callable[[], None]:
+    """However long it takes, it holds one thread of one worker."""
+    shared_task(run := turns.one_at_a_time(work))
     return run
 
 
-@_one_at_a_time
+@_job
 def free_space() -> None:
     for tenant in collect_due():
         pressure.measure(tenant)
 
 
-@_one_at_a_time
+@_job
 def trim_history() -> None:
     retention.expire_due()
     pressure.thin_due()
 
 
-@_one_at_a_time
+@_job
 def measure() -> None:
-    global _measured_at
-    before, _measured_at = _measured_at, time.monotonic()
-    usage.count_running(_measured_at - before)
     pressure.check_room()
 
 
-@_one_at_a_time
+@_job
 def count_changes() -> None:
     counting.count_changes()
 
@@ -71,4 +58,12 @@ def bisect() -> None:
     advance_all()
 
 
+def count_running() -> None:
+    global _measured_at
+    before, _measured_at = _measured_at, time.monotonic()
+    usage.count_running(_measured_at - before)
+
+
 shared_task(bisect)
+
+CHORES = [Chore(count_running, _MEASURE_SECONDS)]

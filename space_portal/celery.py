@@ -8,7 +8,7 @@ from celery import Celery
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "space_portal.settings")
 
-_APPS = (
+APPS = (
     "tenants",
     "sandboxes",
     "credentials",
@@ -23,12 +23,12 @@ _APPS = (
 
 app = Celery("space_portal")
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.autodiscover_tasks(_APPS)
+app.autodiscover_tasks(APPS)
 app.set_default()
 
 
 def _add_schedules(sender: Celery, **_: Any) -> None:
-    for name in _APPS:
+    for name in APPS:
         sender.conf.beat_schedule.update(import_module(f"{name}.tasks").BEAT_SCHEDULE)
 
 

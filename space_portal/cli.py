@@ -9,10 +9,21 @@ from pathlib import Path
 from uuid import UUID
 
 from space_client import commands as client_commands
-from space_portal import account_commands, environment, tenant_commands, up
-from space_portal.data_folder import DataFolder
+from space_portal import (
+    account_commands,
+    environment,
+    fleet_commands,
+    joined_node,
+    node_commands,
+    services,
+    tenant_commands,
+    up,
+)
+from space_portal.backup import commands as backup_commands
+from space_portal.data_folder import DataFolder, FleetHome
 from space_portal.environment import SettingError
 from space_portal.operator import as_operator
+from space_portal.process import say
 from tenants.errors import SpaceError
 
 
@@ -25,9 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = client_commands.parse(_parser(), arguments)
         if "client_command" in options:
             return client_commands.run(options)
-        if options.data_dir:
+        if getattr(options, "data_dir", None):
             os.environ["SPACE_DATA_DIR"] = options.data_dir
-        status: int = options.run(DataFolder(environment.data_dir()), options)
+        home = FleetHome if services.is_fleet() else DataFolder
+        status: int = options.run(home(environment.data_dir()), options)
         return status
     except (SettingError, SpaceError) as error:
         print(f"space: {error}", file=sys.stderr)
@@ -44,18 +56,19 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    serve = commands.add_parser("up", parents=[common], help="set up what is missing, then serve")
-    serve.add_argument(
+    listening = argparse.ArgumentParser(add_help=False)
+    listening.add_argument(
         "--port",
         type=_port,
         default=os.environ.get("SPACE_PORT") or environment.DEFAULT_PORT,
         help="0 picks a free one (default: %(default)s)",
     )
-    serve.add_argument(
+    listening.add_argument(
         "--host",
         default=os.environ.get("SPACE_HOST") or environment.DEFAULT_HOST,
         help="the address to listen on (default: %(default)s)",
     )
+    serve = commands.add_parser("up", parents=[common, listening], help="set up what is missing, then serve")
     serve.add_argument(
         "--public-url",
         metavar="URL",
@@ -74,6 +87,10 @@ def _parser() -> argparse.ArgumentParser:
 
     tenant_commands.add_parsers(commands, common)
     account_commands.add_parsers(commands, common)
+    fleet_commands.add_parsers(commands, listening)
+    joined_node.add_parser(commands, common)
+    node_commands.add_parsers(commands, common)
+    backup_commands.add_parsers(commands, common)
 
     store = commands.add_parser("store", help="look after the store of snapshots").add_subparsers(
         required=True, metavar="ACTION"
@@ -97,6 +114,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     rotate = root.add_parser("rotate", parents=[common], help="replace it, and rewrap all that it wraps")
     rotate.set_defaults(run=_rotate_root_key)
+    rewrap = root.add_parser("rewrap", parents=[common], help="rewrap all under the first key in its file")
+    rewrap.set_defaults(run=_rewrap)
     return parser
 
 
@@ -125,18 +144,24 @@ def _test(arguments: list[str]) -> int:
     checkout = Path(__file__).resolve().parent.parent
     if not (checkout / "tests/conftest.py").is_file() or find_spec("pytest") is None:
         raise SettingError("The tests are in the source checkout. Run `./space test` there.")
-    for problem in prepare(default_cache(), None, up.say).problems:
-        up.say(f"Note: {problem.what} {problem.fix}")
+    for problem in prepare(default_cache(), None, say).problems:
+        say(f"Note: {problem.what} {problem.fix}")
     if not Path.cwd().is_relative_to(checkout):
         os.chdir(checkout)
-    os.execv(sys.executable, [sys.executable, "-m", "pytest", *arguments])
+    for name in ("DATABASE_URL", "SPACE_STORE_URL"):  # The tests start servers of their own.
+        os.environ.pop(name, None)
+    runner = "tests.support.on_postgresql" if "--postgresql" in arguments else "pytest"
+    os.execv(
+        sys.executable,
+        [sys.executable, "-m", runner, *(each for each in arguments if each != "--postgresql")],
+    )
 
 
 def _check_store(folder: DataFolder, options: argparse.Namespace) -> int:
     folder.open_existing()
     from space_portal import store_check
 
-    return store_check.run(folder)
+    return store_check.run()
 
 
 def _verify_audit(folder: DataFolder, options: argparse.Namespace) -> int:
@@ -158,4 +183,15 @@ def _rotate_root_key(folder: DataFolder, options: argparse.Namespace) -> int:
     with as_operator():
         count = folder.rotate_root_key()
     print(f"The root key is new, and {count} tenants' keys are rewrapped. Back up {folder.secrets} again.")
+    return 0
+
+
+def _rewrap(folder: DataFolder, options: argparse.Namespace) -> int:
+    folder.open_existing()
+    from tenants.encryption import root, scrubbing
+
+    with as_operator():
+        count = root.rewrap()
+    scrubbing.scrub()
+    print(f"{count} tenants' keys are rewrapped. Only the first line of root-key is needed now.")
     return 0

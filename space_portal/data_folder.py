@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from space_portal.environment import DEFAULT_HOST, DEFAULT_PORT, SettingError, local_url
+from space_portal import fleet_checks, schema, services
+from space_portal.environment import DEFAULT_HOST, DEFAULT_PORT, SettingError, local_url, origin
 
 _DYING_PORTAL_SECONDS = 5
 
@@ -17,13 +18,15 @@ _DYING_PORTAL_SECONDS = 5
 class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.secrets = path / "secrets"
+        self.secrets = services.secrets_dir()
         self.database = path / "portal.sqlite3"
         self.local_json = path / "local.json"
         self.own_member = path / "own-member"
         self.kit = path / "kit.json"
         self.store = path / "store"
         self.node = path / "node"
+        self.lock = path / "portal.lock"
+        self.backup_mark = path / "backup"
         self._last_url = path / "last-url"
 
     def create(self) -> None:
@@ -34,13 +37,13 @@ class DataFolder:
             if self.path.stat().st_uid != os.geteuid():
                 raise SettingError(f"{self.path} belongs to another user. Run this as that user.")
             self.path.chmod(0o700)
-            self.secrets.mkdir(mode=0o700, exist_ok=True)
+            self.secrets.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise SettingError(f"Can't use {self.path} as the data folder: {error.strerror}.") from None
 
     def claim(self) -> None:
         """Makes this process the folder's one portal until it exits, however it exits."""
-        lock = os.open(self.path / "portal.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        lock = os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o600)
         deadline = time.monotonic() + _DYING_PORTAL_SECONDS
         while True:
             try:
@@ -55,6 +58,7 @@ class DataFolder:
                     ) from None
                 time.sleep(0.05)
         self.local_json.unlink(missing_ok=True)  # Left by a portal that was killed.
+        self.backup_mark.unlink(missing_ok=True)  # It is in use now, and no backup may replace it.
         os.ftruncate(lock, 0)
         os.write(lock, b"%d\n" % os.getpid())
 
@@ -68,15 +72,18 @@ class DataFolder:
         """Starts Django on this folder, with its secrets in place and its migrations applied."""
         with self._setting_up():
             self._ensure_secret("signing-key")
-            self.database.touch(mode=0o600)
-            _start_django()
+            if not services.postgresql():
+                self.database.touch(mode=0o600)
+            elif self.database.exists():
+                raise SettingError(f"DATABASE_URL is set, but {self.path} has its own database. Unset it.")
+            schema.start_django(migrate=True)
             from tenants.encryption import root
 
             if not root.is_in_use():  # A lost root key must stop us here, and never be replaced.
                 self._ensure_secret("root-key")
 
     def open_existing(self) -> None:
-        if not self.database.exists():
+        if not (self.secrets if services.postgresql() else self.database).exists():
             raise SettingError(f"{self.path} holds no portal. Run `space up` first, or give its --data-dir.")
         self.open_database()
 
@@ -100,19 +107,43 @@ class DataFolder:
             write_private(self.secrets / name, secrets.token_hex(32))
 
 
-def _start_django() -> None:
-    import django
-    from django.core.management import call_command
-    from django.db import connection
-    from django.db.migrations.executor import MigrationExecutor
+class FleetHome(DataFolder):
+    """A fleet has no data folder. Its processes share the services and the secrets."""
 
-    django.setup()
-    executor = MigrationExecutor(connection)
-    graph = executor.loader.graph
-    if any(applied not in graph.nodes for applied in executor.loader.applied_migrations):
-        raise SettingError("A newer version of Space Portal wrote this data folder. Upgrade to use it.")
-    if executor.migration_plan(graph.leaf_nodes()):
-        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    def create(self) -> None:
+        fleet_checks.check_environment()
+
+    def open_database(self, *, set_up: bool = False) -> None:
+        fleet_checks.check_environment()
+        if set_up:
+            self._ensure_secret("signing-key")
+        for name in () if set_up else ("signing-key", "root-key"):
+            if not (self.secrets / name).exists():
+                raise SettingError(f"{self.secrets} holds no {name}. Copy those that `space migrate` made.")
+        schema.start_django(migrate=set_up)
+        fleet_checks.check_database()
+        from tenants.encryption import root
+
+        if not root.is_in_use() and set_up:
+            self._ensure_secret("root-key")
+
+    def open_existing(self) -> None:
+        self.open_database()
+
+    def last_url(self) -> str:
+        return origin(services.setting("SPACE_PUBLIC_URL"))
+
+    def rotate_root_key(self) -> int:
+        raise SettingError("Every portal needs a new root key before it is used. See docs/operations.md.")
+
+    def _ensure_secret(self, name: str) -> None:
+        try:
+            self.secrets.mkdir(mode=0o700, parents=True, exist_ok=True)
+            super()._ensure_secret(name)
+        except OSError as error:
+            raise SettingError(
+                f"{self.secrets} holds no {name}, and can't be written: {error.strerror}."
+            ) from None
 
 
 def read_text(path: Path) -> str:

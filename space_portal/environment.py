@@ -82,9 +82,9 @@ def local_url(host: str, port: int) -> str:
     return f"http://{bracketed(EVERY_ADDRESS.get(host, host))}:{port}"
 
 
-def log_level() -> str:
+def log_level(default: str) -> str:
     levels = ("debug", "info", "warning", "error")
-    level = os.environ.get("SPACE_LOG_LEVEL", "").strip().lower() or "warning"
+    level = os.environ.get("SPACE_LOG_LEVEL", "").strip().lower() or default
     if level not in levels:
         raise SettingError(f"SPACE_LOG_LEVEL must be one of {', '.join(levels)}.")
     return level.upper()

@@ -3,11 +3,12 @@
 import hashlib
 import os
 import secrets
+import ssl
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from space_portal import environment
+from space_portal import environment, services
 from space_portal.sign_in_settings import *  # noqa: F403
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -20,11 +21,13 @@ try:
 except PackageNotFoundError:
     SPACE_VERSION = "unreleased"
 
-# The data folder
+# Where state is kept: in the data folder, or in a fleet's services
 
 SPACE_DATA_DIR = environment.data_dir()
-SPACE_STORE_DIR = SPACE_DATA_DIR / "store"
-SPACE_SECRETS_DIR = SPACE_DATA_DIR / "secrets"
+SPACE_FLEET = services.is_fleet()
+SPACE_STORE = services.store()
+SPACE_REDIS_URL = services.redis_url()
+SPACE_SECRETS_DIR = services.secrets_dir()
 
 try:
     SECRET_KEY = (SPACE_SECRETS_DIR / "signing-key").read_text().strip()
@@ -32,18 +35,11 @@ except (FileNotFoundError, NotADirectoryError):
     # Enough for checks and tests. `space up` writes the real one before it loads these settings.
     SECRET_KEY = secrets.token_hex(32)
 
+_POSTGRESQL = services.postgresql()
+SPACE_ON_POSTGRESQL = _POSTGRESQL is not None
 DATABASES = {
-    "default": {
-        "ENGINE": "django.db.backends.sqlite3",
-        "NAME": SPACE_DATA_DIR / "portal.sqlite3" if SPACE_DATA_DIR.is_dir() else ":memory:",
-        "OPTIONS": {
-            # A deferred transaction that turns into a write fails at once instead of waiting its turn.
-            "transaction_mode": "IMMEDIATE",
-            "timeout": 30,
-            # FULL: a listed snapshot survives a power cut. secure_delete: a deleted key leaves no copy.
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
-        },
-    }
+    "default": _POSTGRESQL
+    or services.sqlite(SPACE_DATA_DIR / "portal.sqlite3" if SPACE_DATA_DIR.is_dir() else ":memory:")
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
@@ -56,8 +52,11 @@ _PUBLIC_URL = environment.origin(url) if (url := os.environ.get("SPACE_PUBLIC_UR
 SPACE_LOCAL_URL = environment.local_url(_HOST, _PORT)
 SPACE_PUBLIC_URL = _PUBLIC_URL or SPACE_LOCAL_URL
 SPACE_BEHIND_PROXY = _PUBLIC_URL is not None
+SPACE_TRUSTED_PROXIES = services.trusted_proxies()
 # A preview's origin is this with one more label in front.
-SPACE_PREVIEW_URL = environment.preview_url(SPACE_PUBLIC_URL, _PORT)
+SPACE_PREVIEW_URL = environment.preview_url(
+    SPACE_PUBLIC_URL, (SPACE_FLEET and urlsplit(SPACE_PUBLIC_URL).port) or _PORT
+)
 
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", environment.bracketed(_HOST)]
 if _PUBLIC_URL:
@@ -79,7 +78,7 @@ if SESSION_COOKIE_SECURE:
 # Cookies ignore the port, so two portals on one host would sign each other out.
 # The __Host- prefix stops a sibling subdomain from planting one.
 _COOKIE = ("__Host-" if SESSION_COOKIE_SECURE else "") + "space_"
-_COOKIE += hashlib.sha256(os.fsencode(SPACE_DATA_DIR)).hexdigest()[:8]
+_COOKIE += hashlib.sha256(os.fsencode(SPACE_PUBLIC_URL if SPACE_FLEET else SPACE_DATA_DIR)).hexdigest()[:8]
 SESSION_COOKIE_NAME = f"{_COOKIE}_sign_in"
 CSRF_COOKIE_NAME = f"{_COOKIE}_csrf"
 CSRF_COOKIE_HTTPONLY = True
@@ -99,6 +98,10 @@ SPACE_PING_INTERVAL = environment.number("SPACE_PING_INTERVAL", 15)
 SPACE_SNAPSHOT_INTERVAL = environment.number("SPACE_SNAPSHOT_INTERVAL", 60, or_zero=True)
 SPACE_STORAGE_QUOTA_MB = environment.number("SPACE_STORAGE_QUOTA_MB", 0, or_zero=True)
 SPACE_DISK_RESERVE_MB = environment.number("SPACE_DISK_RESERVE_MB", 1024)
+
+# A node that has not been heard from for this long is lost.
+SPACE_NODE_LEASE_SECONDS = min(max(environment.number("SPACE_NODE_LEASE_SECONDS", 60), 5), 3600)
+SPACE_METRICS_TOKEN = services.setting("SPACE_METRICS_TOKEN")
 
 # Where an image whose name has no host is pulled from.
 SPACE_IMAGE_REGISTRY = os.environ.get("SPACE_IMAGE_REGISTRY", "").strip().rstrip("/")
@@ -235,8 +238,20 @@ SPECTACULAR_SETTINGS = {
 
 CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
 
-CELERY_BROKER_URL = "memory://localhost"  # Nothing is dialled; Kombu only warns without a host.
-CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.25}
+# With `memory` nothing is dialled; Kombu only warns without a host.
+CELERY_BROKER_URL = SPACE_REDIS_URL or "memory://localhost"
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {"polling_interval": 0.25}
+if SPACE_FLEET:
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "global_keyprefix": "space-portal.",
+        **dict.fromkeys(("socket_timeout", "socket_connect_timeout"), 5),
+    }
+    if SPACE_REDIS_URL.startswith("rediss:") and "ssl_cert_reqs" not in SPACE_REDIS_URL:
+        CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
+CELERY_TASK_PUBLISH_RETRY = False
 # Jobs come several times a second, and opening the database costs more than most of them.
 CELERY_DB_REUSE_MAX = 1000
 CELERY_TASK_IGNORE_RESULT = True
@@ -245,20 +260,18 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {
-        "plain": {
-            "class": "space_portal.logs.RedactingFormatter",
-            "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
-        }
-    },
+    "formatters": {"plain": {"()": "space_runtime.logs.Formatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": environment.log_level()},
+    "root": {"handlers": ["stderr"], "level": environment.log_level("info" if SPACE_FLEET else "warning")},
     "loggers": {
         # The access log already has each 4xx, and the client has its reason.
         "django": {"handlers": [], "level": "ERROR"},
         "django.security": {"level": "CRITICAL"},
         # Below this level these print URLs, frames and the arguments of jobs.
-        **{name: {"level": "WARNING"} for name in ("asyncio", "celery", "daphne", "kombu")},
+        **{
+            name: {"level": "WARNING"}
+            for name in ("asyncio", "botocore", "celery", "daphne", "kombu", "psycopg")
+        },
         "urllib3": {"level": "ERROR"},  # Its warnings hold URLs, and a webhook's path may be a secret.
         "twisted": {"level": "ERROR"},  # It warns of every refused websocket.
     },

@@ -3,13 +3,10 @@
 import math
 import sys
 import time
-from contextlib import suppress
 
 from django.template.defaultfilters import filesizeformat, pluralize
 
 from snapshots.actions.checking import Fault, check_store
-from space_portal.data_folder import DataFolder
-from space_runtime.setup.kit import Kit
 from space_runtime.store import StoreError
 from tenants.errors import SpaceError
 from tenants.pages.tags import as_label
@@ -34,13 +31,9 @@ class _Progress:
             print(line, end=end, file=sys.stderr, flush=True)
 
 
-def run(folder: DataFolder) -> int:
-    programs = {}
-    with suppress(OSError, ValueError, KeyError):  # Set-up has not run yet, and will make it.
-        if interpreter := Kit.load(folder.kit).interpreter:
-            programs["guest's interpreter"] = interpreter
+def run() -> int:
     try:
-        report = check_store(_Progress(), programs)
+        report = check_store(_Progress())
     except StoreError as error:
         raise SpaceError(str(error)) from None
     for fault in report.faults:

@@ -1,62 +1,40 @@
 """`space up`: set up what is missing, serve, and leave nothing behind."""
 
-import errno
 import json
 import os
-import resource
-import signal
 import socket
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from types import FrameType
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from space_portal import services
 from space_portal.data_folder import DataFolder, read_text, write_private
 from space_portal.environment import SettingError
-from space_portal.local_node import LocalNode
+from space_portal.node_process import NodeProcess
 from space_portal.operator import as_operator
+from space_portal.process import StopRequest, allow_many_files, leave_soon, listen, say
 
 if TYPE_CHECKING:
     from tenants.models import Member
 
-_OPEN_FILES = 32768  # Each request in flight holds a socket and the database's files.
 _LATE_NODE_SECONDS = 60
-_LAST_THREADS_SECONDS = 3
-
-
-def say(text: str) -> None:
-    with suppress(OSError):  # A closed terminal must not stop sessions from being saved.
-        print(text, flush=True)
-
-
-class StopRequest:
-    """During set-up a signal interrupts. Once sessions may be running, it only asks."""
-
-    def __init__(self) -> None:
-        self.asked = False
-        self.interrupts = True
-        signal.signal(signal.SIGINT, self._on_signal)
-        signal.signal(signal.SIGTERM, self._on_signal)
-        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
-            signal.signal(signal.SIGHUP, self._on_signal)
-
-    def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        first, self.asked = not self.asked, True
-        if first and self.interrupts:
-            raise KeyboardInterrupt
+_OTHER_PORTAL_SECONDS = 5
 
 
 def run(folder: DataFolder, host: str, port: int, *, demo: bool = False) -> int:
+    if services.is_fleet():
+        raise SettingError("SPACE_STORE_URL is set, as for a fleet. Run `space serve`, or unset it.")
     stop = StopRequest()
     try:
         folder.create()
         folder.claim()
-        listener = _listen(host, port)
+        listener = listen(host, port)
         os.environ.update(SPACE_HOST=host, SPACE_PORT=str(listener.getsockname()[1]))
-        _allow_many_files()
+        allow_many_files()
         say(f"Data folder: {folder.path}")
+        if database := services.postgresql():
+            say(f"Database: {database['NAME']} on PostgreSQL, from DATABASE_URL")
         folder.open_database()
         _prepare_kit(folder)
         owner = _own_member(folder)
@@ -64,32 +42,14 @@ def run(folder: DataFolder, host: str, port: int, *, demo: bool = False) -> int:
     except KeyboardInterrupt:
         say("Set-up was interrupted. It carries on when you run this again.")
         return 0
-    status = _serve(folder, listener, owner, stop, demo=demo)
+    from tenants.coordination import turns
+
+    with turns.turn("the local node", _OTHER_PORTAL_SECONDS) as alone:
+        if not alone:
+            raise SettingError("Another `space up` is running on this database.")
+        status = _serve(folder, listener, owner, stop, demo=demo)
     say("Stopped.")
-    # Python waits at exit for every pool's threads, and one may be stuck on a client that has gone.
-    watchdog = threading.Timer(_LAST_THREADS_SECONDS, os._exit, [status])
-    watchdog.daemon = True
-    watchdog.start()
-    return status
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        return socket.create_server(address, family=family, backlog=1024, dualstack_ipv6=host == "::")
-    except (OSError, ValueError) as error:
-        if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise SettingError(f"Port {port} is in use. Choose another with --port; 0 picks one.") from None
-        raise SettingError(f"Can't listen on {host}, port {port}: {error}") from None
-
-
-def _allow_many_files() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-    if 0 <= soft < wanted:
-        with suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return leave_soon(status)
 
 
 def _prepare_kit(folder: DataFolder) -> None:
@@ -104,16 +64,14 @@ def _own_member(folder: DataFolder) -> "Member":
     """Whom local.json acts as. If they are gone, the operator gets a new tenant, and never someone else's."""
     from django.db import transaction
 
-    from tenants.actions.tenants import create_tenant
+    from tenants.actions.tenants import create_first_tenant
     from tenants.models import Member
 
     known = read_text(folder.own_member)
     if known and (owner := Member.objects.filter(pk=known).first()):
         return owner
     with as_operator(), transaction.atomic():
-        owner = create_tenant("My team")
-        owner.user.is_operator = True  # Whoever starts the server runs it.
-        owner.user.save(update_fields=["is_operator"])
+        owner = create_first_tenant()
         write_private(folder.own_member, str(owner.pk))
     return owner
 
@@ -140,7 +98,9 @@ def _serve(
 
     folder.remember_url(settings.SPACE_PUBLIC_URL)
     details = {"url": settings.SPACE_LOCAL_URL, "api_key": _local_api_key(folder, owner)}
-    node = LocalNode(folder, settings.SPACE_LOCAL_URL, local.enrol_node())
+    node = NodeProcess(
+        folder.node, folder.kit, settings.SPACE_LOCAL_URL, local.enrol_node(), store=folder.store
+    )
     with ExitStack() as undo:
         undo.callback(node.stop)  # For a failure below. Otherwise it has stopped already, before the server.
         node.keep_running()  # It probes its backends while the rest is imported.
@@ -148,7 +108,7 @@ def _serve(
         from django.urls import get_resolver
 
         from space_portal.asgi import application
-        from space_portal.jobs import Jobs
+        from space_portal.jobs import Jobs, chores
         from space_portal.server.core import PortalServer
 
         get_resolver().reverse_dict  # noqa: B018 (loads every view now, not during the first request)
@@ -158,8 +118,9 @@ def _serve(
         undo.callback(server.close)
         undo.callback(node.stop)
         undo.callback(_pause_sessions, node)
-        jobs.start()
-        undo.callback(jobs.stop)
+        for background in (jobs, chores()):
+            background.start()
+            undo.callback(background.stop)
         undo.callback(setattr, server, "draining", True)
         undo.callback(folder.local_json.unlink, missing_ok=True)
 
@@ -192,7 +153,7 @@ def _start_demo(folder: DataFolder, owner: "Member", undo: ExitStack) -> None:
     undo.callback(demo.stop)
 
 
-def _pause_sessions(node: LocalNode) -> None:
+def _pause_sessions(node: NodeProcess) -> None:
     from sandboxes import local
 
     with ThreadPoolExecutor(1) as pool:

@@ -3,7 +3,7 @@
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from space_portal import views
+from space_portal import monitoring, views
 
 _APPS = (
     "tenants",
@@ -21,7 +21,9 @@ _APPS = (
 urlpatterns = [
     path("", RedirectView.as_view(url="/app/")),
     path("app", RedirectView.as_view(url="/app/")),
-    path("healthz", views.health),
+    path("healthz", monitoring.health),
+    path("readyz", monitoring.readiness),
+    path("metrics", monitoring.prometheus),
     path("static/<path:name>", views.static_file),
     path("api/v1/openapi.json", views.ApiDocument.as_view(), name="openapi"),
     path("api/v1/docs", views.ApiDocs.as_view(url_name="openapi"), name="api-docs"),

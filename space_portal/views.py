@@ -1,4 +1,4 @@
-"""The routes that belong to no app: health, static files and the API docs."""
+"""The routes that belong to no app: static files and the API docs."""
 
 import gzip
 import hashlib
@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.contrib.staticfiles import finders
 from django.core.exceptions import SuspiciousFileOperation
-from django.db import connection
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.utils.cache import get_conditional_response
 from django.views.decorators.http import require_safe
 from drf_spectacular.generators import SchemaGenerator
@@ -26,13 +25,6 @@ from tenants.errors import NotFound
 _TYPES = mimetypes.MimeTypes()
 _TYPES.add_type("text/javascript", ".js")
 _TYPES.add_type("font/woff2", ".woff2")
-
-
-@require_safe
-def health(request: HttpRequest) -> HttpResponse:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1 FROM django_migrations LIMIT 1")
-    return JsonResponse({"status": "ok"})
 
 
 class _Asset(NamedTuple):

@@ -18,6 +18,7 @@ from django.http.request import split_domain_port, validate_host
 from django.utils import timezone
 
 from tenants import audit
+from tenants.coordination import scope
 from tenants.errors import Conflict, NotFound, SpaceError
 from tenants.identity.proofs import Proofs, RuleUnmet
 from tenants.key_access import member_for_key
@@ -121,6 +122,7 @@ def member_required(
             request.member = None
         if request.member is not None:
             audit.identify(request.member)
+            scope.narrow_to(request.member.tenant_id)
             return view(request, *args, **kwargs)
         if from_htmx:
             # htmx would follow a redirect and put the sign-in page inside the current one.

@@ -9,6 +9,7 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from tenants import audit
+from tenants.coordination import scope
 from tenants.errors import SpaceError
 from tenants.models import Budget, BudgetPeriod, BudgetState, Member, UsageRecord
 from tenants.quotas import locked, plain
@@ -89,7 +90,7 @@ def remove_budget(member: Member) -> None:
 def review_all() -> None:
     for seen in Budget.objects.all():
         if state_at(seen, spent(seen)) != seen.state:
-            with transaction.atomic():
+            with scope.within(seen.tenant_id), transaction.atomic():
                 locked(seen.tenant_id)
                 if budget := Budget.objects.filter(pk=seen.pk).first():
                     _review(budget)

@@ -1,6 +1,7 @@
 """The quota on calls by API key. Counting one writes nothing to the database."""
 
 import math
+import secrets
 import threading
 import time
 from collections import deque
@@ -8,6 +9,7 @@ from collections.abc import Callable
 from typing import Protocol
 from uuid import UUID
 
+from tenants.coordination import shared_memory
 from tenants.models import Tenant
 from tenants.quotas import REQUESTS, QuotaExceeded, limit_of
 
@@ -27,7 +29,7 @@ NEVER_REFUSED = {
 
 
 class Counter(Protocol):
-    """A sliding window for each tenant. Several portals would share one, in Redis."""
+    """A sliding window for each tenant."""
 
     def take(self, tenant_id: UUID, limit: int) -> float:
         """Counts a call and returns 0, or counts nothing and returns the seconds until there is room."""
@@ -61,7 +63,40 @@ class MemoryCounter:
         return calls
 
 
-counter: Counter = MemoryCounter()
+class SharedCounter:
+    """In Redis, by its clock. Without Redis, or while that is down, each portal counts for itself."""
+
+    _TAKE = """
+        local clock = redis.call('TIME')
+        local now, limit, window = clock[1] * 1000000 + clock[2], tonumber(ARGV[1]), ARGV[2] * 1000000
+        redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - window)
+        local used = redis.call('ZCARD', KEYS[1])
+        if limit == 0 then return used end
+        if used >= limit then
+            return redis.call('ZRANGE', KEYS[1], used - limit, used - limit, 'WITHSCORES')[2] + window - now
+        end
+        redis.call('ZADD', KEYS[1], now, ARGV[3])
+        redis.call('EXPIRE', KEYS[1], ARGV[2])
+        return 0
+    """
+
+    def __init__(self) -> None:
+        self._own = MemoryCounter()
+
+    def take(self, tenant_id: UUID, limit: int) -> float:
+        wait = self._ask(tenant_id, limit)
+        return self._own.take(tenant_id, limit) if wait is None else wait / 1e6
+
+    def used(self, tenant_id: UUID) -> int:
+        used = self._ask(tenant_id, 0)
+        return self._own.used(tenant_id) if used is None else used
+
+    def _ask(self, tenant_id: UUID, limit: int) -> int | None:
+        arguments = f"space-portal.calls.{tenant_id}", limit, WINDOW_SECONDS, secrets.token_hex(8)
+        return shared_memory.attempt(lambda redis: int(redis.eval(self._TAKE, 1, *arguments)))
+
+
+counter: Counter = SharedCounter()
 
 
 def count_call(tenant: Tenant, method: str, route: str) -> None:

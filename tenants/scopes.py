@@ -13,7 +13,7 @@ DESCRIPTIONS: dict[str, str] = {
     Right.WORK: "Create, run, type, write, snapshot, rewind, fork and delete.",
     Right.MANAGE: "Change settings, people, keys, credentials and network rules, and read the audit log.",
     Right.OWN: "Change the tenant's owners and its encryption key, and delete it.",
-    OPERATE: "List and create tenants, and set their quotas.",
+    OPERATE: "Manage tenants' quotas, and add nodes, which can read the data of the tenants that they serve.",
 }
 SCOPES = [str(scope) for scope in DESCRIPTIONS]
 SESSION_SCOPES = [str(scope) for scope in (Right.SEE, Right.READ, Right.WORK)]

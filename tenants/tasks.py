@@ -6,12 +6,12 @@ from django.utils import timezone
 
 from tenants.actions.api_keys import forget_ended_keys
 from tenants.api.idempotency import forget_old_replies
+from tenants.coordination.chores import Chore
 from tenants.encryption import leases, scrubbing
 from tenants.identity.attempts import ATTEMPT_WINDOW
 from tenants.models import Invitation, PasswordLink, SignInAttempt
 
 BEAT_SCHEDULE = {
-    "renew-key-leases": {"task": "tenants.tasks.renew_keys", "schedule": 1, "options": {"expires": 1}},
     "forget-expired-sign-ins": {"task": "tenants.tasks.forget_expired", "schedule": 3600},
 }
 
@@ -32,4 +32,5 @@ def renew_keys() -> None:
 
 
 shared_task(forget_expired)
-shared_task(renew_keys)
+
+CHORES = [Chore(renew_keys, 1, hint=leases.HINT)]

@@ -26,7 +26,7 @@ def _own_data_folder(tmp_path_factory):
     (folder / "secrets/root-key").write_text(secrets.token_hex(32))
     with override_settings(
         SPACE_DATA_DIR=folder,
-        SPACE_STORE_DIR=folder / "store",
+        SPACE_STORE=folder / "store",
         SPACE_SECRETS_DIR=folder / "secrets",
         PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"],  # The real one is slow by design.
     ):

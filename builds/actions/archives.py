@@ -5,9 +5,10 @@ from uuid import uuid5
 
 from django.db.models import F
 
-from sandboxes import admission, links, storage, vaults
+from sandboxes import admission, storage, vaults
 from snapshots.actions.collection import want_collection_for
 from space_runtime.store.copying import put_stream
+from tenants.coordination import turns
 from tenants.errors import Invalid, RateLimited
 from tenants.models import Member, Tenant
 
@@ -26,7 +27,7 @@ def store_archive(member: Member, chunks: Iterable[bytes]) -> str:
         if not size:
             raise Invalid("The body is empty. Send the archive as the request's body.")
 
-    with links.turn(uuid5(tenant.pk, "uploading"), 0) as taken:
+    with turns.turn(uuid5(tenant.pk, "uploading"), 0) as taken:
         if not taken:
             raise RateLimited("Another image is being uploaded. Wait for it.", retry_after=10)
         try:

@@ -17,6 +17,7 @@ from sandboxes import lifecycle, links
 from sandboxes.models import Template, TemplateState
 from sandboxes.text import sentence
 from tenants import keys
+from tenants.coordination import scope, turns
 from tenants.errors import SpaceError
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ def build_next() -> None:
         waiting = Template.objects.filter(state__in=_PENDING).alias(served=Max("tenant__templates__ended_at"))
         waiting = waiting.order_by(F("served").asc(nulls_first=True), "created_at")
         for pk, tenant_id in waiting.values_list("pk", "tenant_id") if links.linked_nodes() else ():
-            with links.turn(uuid5(tenant_id, "building"), 0) as taken:
+            with turns.turn(uuid5(tenant_id, "building"), 0) as taken, scope.within(tenant_id):
                 if taken and not lifecycle.shutting_down.is_set() and _attempt(pk):
                     return
     finally:

@@ -13,7 +13,7 @@ from builds.limits import MAX_TEMPLATES
 from builds.models import Build, Origin
 from builds.references import Reference
 from sandboxes import admission, vaults
-from sandboxes.actions.sessions import place
+from sandboxes.fleet import placement
 from sandboxes.models import BASE_TEMPLATE, Template, TemplateState
 from sandboxes.templates import ready_template, visible_templates
 from snapshots.actions.collection import want_collection_for
@@ -69,7 +69,7 @@ def create_template(
         build.origin, build.origin_name = Origin.TEMPLATE, parent.name if parent else BASE_TEMPLATE
         if parent:
             template.base_address, template.material = parent.base_address, parent.tree
-    template.base_address = template.base_address or _base_address()
+    template.base_address = template.base_address or placement.base_template()
     build.set_recipe(recipe)
     with transaction.atomic():
         locked(member.tenant_id)
@@ -93,10 +93,6 @@ def keep_snapshot(member: Member, snapshot: Snapshot, name: str) -> Template:
     return template
 
 
-def _base_address() -> str:
-    return str(place(None)[0].template_address)
-
-
 def require_room(member: Member) -> None:
     if visible_templates(member).count() >= MAX_TEMPLATES:
         raise Conflict(f"The tenant has {MAX_TEMPLATES} templates. Delete one.", code="template_limit")
@@ -104,7 +100,7 @@ def require_room(member: Member) -> None:
 
 def data_template(member: Member) -> Template:
     """The tenant's own, on today's base. It is built when it is first needed, and again after a failure."""
-    base_address = _base_address()
+    base_address = placement.base_template()
     earlier = visible_templates(member).filter(name=DATA)
     usable = earlier.filter(base_address=base_address).exclude(state=TemplateState.FAILED)
     if found := usable.first():

@@ -21,8 +21,9 @@ from cells.limits import (
     TYPESCRIPT,
 )
 from cells.replies import Context, Ending, Failure, Shown
-from sandboxes import guests, links, vaults
+from sandboxes import guests, vaults
 from sandboxes.actions.sessions import delete_session
+from sandboxes.attendance import Attendance, attend
 from sandboxes.failures import explain
 from sandboxes.limits import COMMAND_SECONDS
 from sandboxes.models import Session
@@ -67,7 +68,7 @@ class RunningCell:
         self._stream = stream
         # It may wait for another cell and for its interpreter, before its own time begins.
         self._overdue_at = time.monotonic() + 2 * (args["timeout"] + ANSWER_SECONDS)
-        self._attendance: links.Attendance | None = links.attend(session.pk)
+        self._attendance: Attendance | None = attend(session)
         self._readers = decoders(TEXT, after_cut=False)
         self._line = bytearray()
         self._bytes = self._results = self._values = 0
@@ -169,7 +170,7 @@ def start_cell(
 
     # Not its text, which is sealed in the session's history under this id.
     audit.record(session.tenant, "code.started", session, command=args["id"], context=args["context"])
-    _attendance = links.attend(session.pk)
+    _attendance = attend(session)
     before: list[str | None] = []
     with suppress(SpaceError):  # The cell may still be able to run.
         before = [tree_now(session)] if with_changes else []

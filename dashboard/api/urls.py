@@ -1,6 +1,6 @@
 from django.urls import path
 
-from dashboard.api import operator, quotas, views
+from dashboard.api import nodes, operator, quotas, views
 
 urlpatterns = [
     path("overview", views.OverviewView.as_view()),
@@ -13,5 +13,9 @@ urlpatterns = [
     path("operator/tenants/<uuid:id>", operator.OperatedTenantView.as_view()),
     path("operator/tenants/<uuid:id>/quotas", operator.TenantQuotasView.as_view()),
     path("operator/tenants/<uuid:id>/usage", operator.TenantUsageView.as_view()),
+    path("operator/nodes", nodes.OperatedNodesView.as_view()),
+    path("operator/nodes/<uuid:id>", nodes.OperatedNodeView.as_view()),
+    path("operator/nodes/<uuid:id>/drain", nodes.DrainView.as_view()),
+    path("nodes/join", nodes.JoinView.as_view()),
     path("operator/prices", operator.PricesView.as_view()),
 ]

@@ -12,9 +12,10 @@ from django.utils import timezone
 
 from e2b_api.actions.sandboxes import set_deadline
 from e2b_api.models import AtDeadline, Sandbox
-from sandboxes import lifecycle, links
+from sandboxes import lifecycle
 from sandboxes.actions.sessions import delete_session, pause_session
 from sandboxes.threads import tidily
+from tenants.coordination import turns
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def end_overdue() -> None:
 def _try_to_end(pk: UUID) -> None:
     rest = 0
     try:
-        with links.turn(pk, 1) as taken:
+        with turns.turn(pk, 1) as taken:
             sandbox = Sandbox.objects.select_related("session__tenant").filter(pk=pk).first()
             if taken and sandbox and sandbox.overdue and not lifecycle.shutting_down.is_set():
                 _end(sandbox)

@@ -24,10 +24,11 @@ from sandboxes import lifecycle
 from sandboxes.threads import tidily
 from tenants import audit, keys, outbound
 from tenants.api.formats import encode_json
+from tenants.coordination import scope, turns
 
 log = logging.getLogger(__name__)
 
-# Not the worker's own threads, which a few slow receivers would take from the reconciler.
+# Not the worker's own threads, which a few slow receivers would take from other jobs.
 _callers = ThreadPoolExecutor(32, thread_name_prefix="webhook")
 _CALLS_OF_A_TENANT = 4
 _SLICE_SECONDS = 3
@@ -54,21 +55,26 @@ def deliver_due() -> None:
 
 
 def _serve(pk: UUID) -> None:
-    deadline = time.monotonic() + _SLICE_SECONDS
     try:
-        while time.monotonic() < deadline and not lifecycle.shutting_down.is_set():
-            due = Delivery.objects.filter(webhook=pk, due_at__lte=timezone.now())
-            delivery = (
-                due.select_related("event", "webhook__tenant").order_by("due_at", "event__number").first()
-            )
-            if delivery is None or not keys.usable(delivery.webhook.tenant):
-                return
-            _record(delivery, _call(delivery))
+        with turns.turn(pk, 0) as taken:
+            if taken:
+                _deliver_for_a_while(pk)
     except Exception:
         log.exception("Webhook %s could not be served.", pk)
     finally:
         with _busy_lock:
             _busy.pop(pk, None)
+
+
+def _deliver_for_a_while(pk: UUID) -> None:
+    deadline = time.monotonic() + _SLICE_SECONDS
+    while time.monotonic() < deadline and not lifecycle.shutting_down.is_set():
+        due = Delivery.objects.filter(webhook=pk, due_at__lte=timezone.now())
+        delivery = due.select_related("event", "webhook__tenant").order_by("due_at", "event__number").first()
+        if delivery is None or not keys.usable(delivery.webhook.tenant):
+            return
+        with scope.within(delivery.webhook.tenant_id):
+            _record(delivery, _call(delivery))
 
 
 def _signed_headers(webhook: Webhook, name: str, body: bytes) -> dict[str, str]:

@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from events.limits import KEPT_FOR, MAX_KEPT, MAX_STREAMS
 from events.models import Delivery, EventType, Feed, FeedEvent, Webhook
+from tenants.coordination import hints
 from tenants.errors import Invalid, RateLimited, SpaceError
 
 _EXPIRED_AT_ONCE = 2000
@@ -48,7 +49,7 @@ def publish(
     )
     enabled = Webhook.objects.filter(tenant_id=tenant_id, enabled=True).only("types")
     webhooks = [only_to] if only_to else [each for each in enabled if matches(kind, each.types)]
-    transaction.on_commit(partial(_wake, tenant_id))
+    transaction.on_commit(partial(hints.give, "feed", tenant_id))
     return Delivery.objects.bulk_create(
         Delivery(webhook=webhook, event=event) for event in events for webhook in webhooks
     )
@@ -102,7 +103,7 @@ def require_room(tenant_id: UUID) -> None:
 
 @contextmanager
 def listening(tenant_id: UUID) -> Iterator[asyncio.Event]:
-    """It is set when this process has published something for the tenant."""
+    """It is set when something has been published for the tenant."""
     news = asyncio.Event()
     with _listeners_lock:
         _listeners.setdefault(tenant_id, {})[news] = asyncio.get_running_loop()
@@ -113,8 +114,11 @@ def listening(tenant_id: UUID) -> Iterator[asyncio.Event]:
             del _listeners[tenant_id][news]
 
 
-def _wake(tenant_id: UUID) -> None:
+def _wake(tenant_id: str) -> None:
     with _listeners_lock:
-        for news, loop in _listeners.get(tenant_id, {}).items():
+        for news, loop in _listeners.get(UUID(tenant_id), {}).items():
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(news.set)
+
+
+hints.listen("feed", _wake)

@@ -54,7 +54,7 @@ class NetworkSerializer(serializers.ModelSerializer[NetworkSettings]):
         extra_kwargs = {name: {"help_text": about} for name, about in _SWITCHES.items()}
 
     def get_registry_hosts(self, settings: NetworkSettings) -> list[str]:
-        return registry_hosts()
+        return registry_hosts(settings.tenant_id)
 
 
 class RuleChangesSerializer(StrictSerializer):

@@ -75,7 +75,7 @@ def access(request: PageRequest, session: Session) -> Panel:
         "tenant_rules": shared[:_MOST_TENANT_RULES],
         "more_tenant_rules": max(shared.count() - _MOST_TENANT_RULES, 0),
         "switches": settings_of(member.tenant_id),
-        "registry_hosts": registry_hosts(),
+        "registry_hosts": registry_hosts(session.tenant_id),
         "cannot_allow": cannot_allow(member, session),
         "cannot_manage": cannot_manage(member),
     }

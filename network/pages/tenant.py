@@ -40,7 +40,7 @@ def overview(request: PageRequest) -> HttpResponse:
         "requests": list(pending.reverse()[:_MOST_REQUESTS]),
         "more_requests": max(pending.count() - _MOST_REQUESTS, 0),
         "switches": [(name, switch, getattr(settings, name)) for name, switch in SWITCHES.items()],
-        "registry_hosts": registry_hosts(),
+        "registry_hosts": registry_hosts(request.member.tenant_id),
         "rules": newest_first(request, found),
         "cannot_manage": cannot_manage(member),
         "read_only": read_only(member),

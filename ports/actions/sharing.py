@@ -13,6 +13,7 @@ from ports.models import ShareLink
 from ports.origins import SHARE_PATH, Preview
 from sandboxes.models import Session
 from tenants import audit
+from tenants.coordination import hints
 from tenants.errors import Conflict
 from tenants.models import Member
 from tenants.tokens import digest
@@ -58,4 +59,4 @@ def share_url(link: ShareLink, token: str) -> str:
 def revoke_share_link(link: ShareLink) -> None:
     audit.record(link.session.tenant_id, "share_link.revoked", link, session=link.session_id, port=link.port)
     link.delete()
-    transaction.on_commit(admission.forget_recent)
+    transaction.on_commit(lambda: hints.give(admission.HINT))

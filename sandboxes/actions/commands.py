@@ -11,8 +11,9 @@ from uuid import uuid4
 
 from django.conf import settings
 
-from sandboxes import guests, links, replies
+from sandboxes import guests, replies
 from sandboxes.actions.sessions import delete_session
+from sandboxes.attendance import Attendance, attend
 from sandboxes.failures import explain
 from sandboxes.limits import COMMAND_SECONDS, MAX_OUTPUT_BYTES
 from sandboxes.models import Session
@@ -43,7 +44,7 @@ class Watch:
         self._session = session
         self._stream = stream
         self._overdue_at = None if seconds is None else time.monotonic() + seconds + ANSWER_SECONDS
-        self._attendance: links.Attendance | None = links.attend(session.pk)
+        self._attendance: Attendance | None = attend(session)
 
     async def events(self, *, strict: bool = False) -> AsyncGenerator[Output | Gap | Command | None, None]:
         """None marks a quiet spell, and a Command comes last.
@@ -129,7 +130,7 @@ def _start(
 
     # Not its text, which is sealed in the session's history under this id.
     audit.record(session.tenant, "command.started", session, command=args["id"], background=background)
-    _attendance = links.attend(session.pk)
+    _attendance = attend(session)
     return guests.reach(session, "command.start", args, talk, keep_open=True)
 
 
@@ -137,7 +138,7 @@ def stream_command(session: Session, command: str, *, timeout: float | None = No
     """Start a command in the foreground. `options` are those of `_start`."""
     timeout = timeout or COMMAND_SECONDS
     # From before it starts: a quick command of a one-off session may end before its Watch exists.
-    _attendance = links.attend(session.pk)
+    _attendance = attend(session)
     stream, started = _start(session, command, background=False, timeout=timeout, **options)
     return Watch(session, stream, started, 0, timeout)
 
@@ -244,7 +245,7 @@ def send_input(session: Session, command_id: str, source: Source, *, close: bool
 def stop_command(session: Session, command_id: str) -> Command:
     """Returns once its whole process tree has ended."""
     audit.record(session.tenant, "command.stopped", session, command=command_id)
-    _attendance = links.attend(session.pk)
+    _attendance = attend(session)
     return guests.call(session, "command.stop", {"id": command_id}, replies.command)
 
 

@@ -2,11 +2,8 @@
 
 import asyncio
 import hashlib
-import threading
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from uuid import UUID
-from weakref import WeakValueDictionary
 
 from sandboxes import links, vaults
 from sandboxes.actions import files
@@ -15,15 +12,12 @@ from sandboxes.models import Session
 from sandboxes.stored_files import Download
 from space_runtime.store.text import Text, decode
 from space_runtime.wire import WireError
+from tenants.coordination import turns
 from tenants.errors import Conflict, Invalid, SpaceError, TooLarge
 
 MAX_EDITED_BYTES = 2**20
 # For the whole read, which a guest could otherwise drag out byte by byte.
 READ_SECONDS = 60
-
-# Of two people who save one version at once, the second must find it changed.
-_saving: "WeakValueDictionary[UUID, threading.Lock]" = WeakValueDictionary()
-_saving_guard = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -66,9 +60,8 @@ def read_text(session: Session, path: str, *, wake: bool = True) -> Document:
 
 def save_text(session: Session, path: str, *, text: str, version: str) -> Document:
     """Refuses if the file is no longer the `version` that was read."""
-    with _saving_guard:
-        turn = _saving.setdefault(session.pk, threading.Lock())
-    with turn:
+    # Of two people who save one version at once, the second must find it changed.
+    with turns.alone(f"editing {session.pk}"):
         try:
             current = first_bytes(session, files.read_file(session, path), MAX_EDITED_BYTES)
         except SpaceError as error:

@@ -11,11 +11,12 @@ from django.utils import timezone
 
 from sandboxes import admission, events, lifecycle, links, orders, templates, vaults
 from sandboxes.actions.defaults import defaults_of
-from sandboxes.failures import RETRY_SECONDS
-from sandboxes.models import ASLEEP, DoomedVault, EventKind, Node, PauseReason, Session, State, Template
+from sandboxes.fleet import placement
+from sandboxes.models import ASLEEP, DoomedVault, EventKind, PauseReason, Session, State, Template
 from space_runtime.wire import WireError
 from tenants import audit, keys
-from tenants.errors import Conflict, Invalid, SpaceError, Unavailable
+from tenants.coordination import scope, turns
+from tenants.errors import Conflict, SpaceError
 from tenants.models import Member
 from tenants.rights import Right
 
@@ -35,6 +36,7 @@ def create_session(
     backend: str | None = None,
     env: dict[str, str] | None = None,
     labels: dict[str, str] | None = None,
+    node_labels: dict[str, str] | None = None,
     limits: dict[str, Any] | None = None,
     idle_timeout: int | EllipsisType | None = ...,
     one_off: bool = False,
@@ -51,7 +53,7 @@ def create_session(
             member, template, wait=templates.WAIT_SECONDS if wait_for_template else 0
         )
     lifecycle.refuse_during_shutdown()
-    node, backend = place(backend)
+    backend = placement.backend_for(member.tenant_id, backend, node_labels or {})
     identity, defaults = uuid4(), defaults_of(member.tenant)
     session = Session(
         id=identity,
@@ -60,20 +62,20 @@ def create_session(
         name=name or f"session-{identity.hex[:6]}",
         labels=labels or {},
         backend=backend,
-        template_address=str(node.template_address),
+        template_address=placement.base_template(),
         limits=defaults.limits | (limits or {}),
         idle_timeout=defaults.idle_timeout if idle_timeout is ... else idle_timeout,
         one_off=one_off,
         snapshot_interval=snapshot_interval,
         record_terminals=record_terminals,
         wrapped_key=keys.wrap(member.tenant, keys.new_key()) if one_off else None,
-        node=node,
+        node_labels=node_labels or {},
         throwaway=builds is not None,
         own_rules_only=bool(egress and egress.get("only")),
     )
     session.set_env(env or {})
     # The turn comes first, or the reconciler would take the new row for one that was cut short.
-    with links.turn(session.pk, 0):
+    with turns.turn(session.pk, 0):
         try:
             if template:
                 templates.apply(template, session)
@@ -93,22 +95,6 @@ def create_session(
             delete_session(session)
             raise
     return session
-
-
-def place(backend: str | None) -> tuple[Node, str]:
-    nodes = list(Node.objects.filter(pk__in=links.linked_nodes(wait=True)))
-    if not nodes:
-        raise Unavailable(links.node_away().message, code=links.NODE_AWAY, retry_after=RETRY_SECONDS)
-    offers = [(node, offer["name"]) for node in nodes if node.template_address for offer in node.backends]
-    if not offers:
-        reasons = [f"{problem['what']} {problem['fix']}" for node in nodes for problem in node.problems]
-        message = " ".join(["No sandbox can run here.", *reasons, "`space doctor` says more."])
-        raise Unavailable(message, code="no_backend")
-    for node, name in offers:
-        if not backend or backend == name:
-            return node, name
-    names = ", ".join(dict.fromkeys(name for _, name in offers))
-    raise Invalid(f"backend: No node offers this backend. Choose from: {names}.", field="backend")
 
 
 def update_session(session: Session, **changes: Any) -> None:
@@ -152,7 +138,7 @@ def resume_session(session: Session) -> None:
 
 def delete_session(session: Session) -> None:
     """Works while its node is away: the reconciler releases a sandbox that has no row."""
-    with links.turn(session.pk, _DELETE_PATIENCE_SECONDS) as alone:
+    with turns.turn(session.pk, _DELETE_PATIENCE_SECONDS) as alone, scope.within(session.tenant_id):
         with transaction.atomic():
             row = Session.objects.select_for_update().filter(pk=session.pk).first()
             if row is None:

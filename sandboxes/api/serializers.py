@@ -75,7 +75,10 @@ class NewSessionSerializer(SessionChangesSerializer):
     wait_for_template = serializers.BooleanField(
         required=False, help_text="With false, a template that is being built gives 409 `template_building`."
     )
-    backend = serializers.CharField(required=False, allow_blank=True, help_text="By default the node's best.")
+    backend = serializers.CharField(
+        required=False, allow_blank=True, help_text="By default the best there is."
+    )
+    node_labels = Labels(required=False, help_text="It runs only on nodes that have all of these labels.")
     env = Env(required=False, help_text="Stored encrypted and never returned. The sandbox can read it.")
     credentials = serializers.ListField(
         child=serializers.CharField(max_length=MAX_NAME_LENGTH),
@@ -127,6 +130,8 @@ class _Sessions(serializers.ListSerializer[Any]):
 
 class SessionSerializer(serializers.ModelSerializer[Session]):
     labels = Labels()
+    node = serializers.CharField(source="node.name", help_text="The node that runs it, or ran it last.")
+    node_labels = Labels()
     limits = LimitsSerializer()
     env_names = serializers.ListField(child=serializers.CharField())
     isolation = serializers.CharField()
@@ -151,7 +156,7 @@ class SessionSerializer(serializers.ModelSerializer[Session]):
             *("head", "template_digest", "own_rules_only", "snapshot_interval", "record_terminals"),
         ]
         fields = [*read_only_fields, "labels", "env_names", "limits", "enforcement", "isolation", "losses"]
-        fields += ["rolling", "recording", "storage_warning", "egress", "credentials"]
+        fields += ["rolling", "recording", "storage_warning", "egress", "credentials", "node", "node_labels"]
         extra_kwargs = {
             "held": {"help_text": "Paused with its processes frozen on its node, since they can't be saved."},
             "head": {"help_text": "The snapshot that its present state comes from."},

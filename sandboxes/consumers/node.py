@@ -2,83 +2,118 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 from uuid import UUID
 
-from django.utils import timezone
+from django.db import Error as DatabaseFailure
 
-from sandboxes import lifecycle, links, node_calls, reconciler
+from sandboxes import lifecycle, links, node_calls, reconciler, storage
 from sandboxes.consumers.asgi import Receive, Scope, Send, header, until_first_ends
+from sandboxes.fleet import leases, switchboard
+from sandboxes.fleet.store_access import StoreAccess
 from sandboxes.models import Node
-from sandboxes.threads import in_thread
-from space_runtime.wire import NODE_PROTOCOL, Channel, Message, ProtocolError, Stream
+from sandboxes.threads import in_thread, tidily
+from space_runtime.wire import NODE_PROTOCOL, Channel, Message, ProtocolError, Stream, WireError
 from tenants.access import bearer_token
+from tenants.coordination import hints
 from tenants.tokens import digest
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# Leases must be renewed however busy the other threads are.
+_lease_threads = ThreadPoolExecutor(8, thread_name_prefix="lease")
 
 
 async def serve_node(scope: Scope, receive: Receive, send: Send) -> None:
     await receive()
     token = bearer_token(header(scope, b"authorization"))
-    node = await in_thread(Node.objects.filter(token_digest=digest(token)).first)
+    node = await in_thread(Node.objects.filter(token_digest=digest(token), revoked_at=None).first)
     if node is None or NODE_PROTOCOL not in scope.get("subprotocols", ()):
         await send({"type": "websocket.close"})
         return
     await send({"type": "websocket.accept", "subprotocol": NODE_PROTOCOL})
-    await _Connection(node.pk, receive, send).serve()
+    await _Connection(node, receive, send).serve()
 
 
 class _Connection:
-    def __init__(self, node_id: UUID, receive: Receive, send: Send) -> None:
+    def __init__(self, node: Node, receive: Receive, send: Send) -> None:
+        self._node = node
         self._receive = receive
         self._send = send
         # The streams' windows bound what can wait here.
         self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
-        channel = Channel(self._outbox.put_nowait, dialer=False, handler=self._answer)
-        self._link = links.Link(node_id, channel, asyncio.get_running_loop())
+        self._channel = Channel(self._outbox.put_nowait, dialer=False, handler=self._answer)
+        self._store = StoreAccess(node.pk)
+        self._link: links.Link | None = None
+        self._one_at_a_time = asyncio.Lock()
 
     async def serve(self) -> None:
         try:
-            await until_first_ends(self._read(), self._write())
+            await until_first_ends(self._read(), self._write(), self._channel.closed())
+            if self._channel.error:  # It has dialled again, been revoked, or let its lease lapse.
+                await self._send({"type": "websocket.close", "code": 4409})
         except ProtocolError as error:
-            log.error("Node %s broke the protocol: %s", self._link.node_id, error)
+            log.error("Node %s broke the protocol: %s", self._node.pk, error)
             await self._send({"type": "websocket.close", "code": 4400})
         finally:
-            links.detach(self._link)
-            if not lifecycle.shutting_down.is_set():
-                log.warning("The link to node %s has dropped.", self._link.node_id)
+            self._channel.close(links.node_away())
+            if self._link:
+                await self._end(self._link)
+
+    async def _end(self, link: links.Link) -> None:
+        links.detach(link)
+        if not self._node.local:
+            storage.forget_usage(link.node_id)
+        if not lifecycle.shutting_down.is_set():
+            log.warning("The link to node %s has dropped.", link.node_id)
+        with suppress(WireError):
+            await self._record(partial(leases.end_link, link.node_id, link.number))
 
     async def _read(self) -> None:
         while (event := await self._receive())["type"] == "websocket.receive":
-            if self._link.channel.error:
-                # The same node has dialled again, and this socket has been replaced.
-                return await self._send({"type": "websocket.close", "code": 4409})
-            self._link.channel.feed(event.get("bytes") or b"")
+            self._channel.feed(event.get("bytes") or b"")
 
     async def _write(self) -> None:
         while True:
             await self._send({"type": "websocket.send", "bytes": await self._outbox.get()})
 
     async def _answer(self, stream: Stream) -> Message | None:
-        node_id = self._link.node_id
+        node = self._node
+        if stream.op.startswith("store."):
+            return await self._store.serve(stream)
+        if stream.op == "terms":
+            return await self._record(leases.terms)
         if stream.op == "hello":
-            await in_thread(partial(_record_hello, node_id, stream.args))
-            links.attach(self._link)
-            reconciler.sweep_soon(node_id)
-        elif stream.op == "changed":
-            reconciler.hear_hint(node_id, UUID(stream.args["session"]))
-        else:
-            return await node_calls.serve(node_id, stream)
-        return {}
+            return await self._greet(stream.args)
+        if stream.op == "beat" and self._link:
+            return await self._record(partial(leases.renew, node, self._link.number, stream.args))
+        if stream.op == "changed":
+            with suppress(ValueError):
+                reconciler.hear_hint(node.pk, UUID(str(stream.args.get("session"))))
+            return {}
+        return await node_calls.serve(node.pk, stream)
 
+    async def _greet(self, hello: Message) -> Message:
+        node = self._node
+        if self._link is None:
+            number = await self._record(partial(leases.number_link, node.pk))
+            self._link = links.Link(node.pk, self._channel, asyncio.get_running_loop(), number)
+        answer = await self._record(partial(leases.greet, node, self._link.number, hello))
+        links.attach(self._link)
+        hints.give(switchboard.HINT)
+        reconciler.sweep_soon(node.pk)
+        return answer
 
-def _record_hello(node_id: UUID, hello: Message) -> None:
-    Node.objects.filter(pk=node_id).update(
-        version=hello["version"],
-        template_address=hello["template"],
-        backends=hello["backends"],
-        problems=hello["problems"],
-        registries=hello.get("registries", []),
-        greeted_at=timezone.now(),
-    )
+    async def _record(self, work: Callable[[], T]) -> T:
+        try:
+            async with self._one_at_a_time:
+                return await asyncio.wrap_future(_lease_threads.submit(tidily, work))
+        except DatabaseFailure as error:
+            log.error("The link of node %s could not be recorded: %r", self._node.pk, error)
+            raise WireError("unavailable", "The portal can't reach its database.") from None

@@ -22,6 +22,7 @@ from sandboxes.threads import in_thread
 from space_runtime.wire import Message, WireError
 from tenants import audit
 from tenants.access import bearer_token, member_for_websocket
+from tenants.coordination.scope import within
 from tenants.errors import Forbidden, Invalid, NotFound, SpaceError, TooLarge, Unauthenticated
 from tenants.models import Member
 from tenants.rights import Right
@@ -44,7 +45,10 @@ async def serve_terminal(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         viewer = _Viewer(scope, receive, send)
         await viewer.check_rights()
-        with audit.acting_as(audit.Actor.of(viewer.member, address_of(scope))):
+        with (
+            audit.acting_as(audit.Actor.of(viewer.member, address_of(scope))),
+            within(viewer.member.tenant_id),
+        ):
             await viewer.record_attach()
             await send({"type": "websocket.accept"})
             accepted = True

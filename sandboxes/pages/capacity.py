@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from sandboxes import links
+from sandboxes.fleet import placement
 from sandboxes.limits import LIMITS
-from sandboxes.models import Node
 
 _LABELS = {
     "memory_mb": ("Memory", "MB", "A program that takes more is ended."),
@@ -51,8 +52,9 @@ class Capacity:
         return "" if self.backends else "No sandbox can run on this machine."
 
 
-def capacity() -> Capacity:
-    nodes = list(Node.objects.filter(pk__in=links.linked_nodes()))
+def capacity(tenant_id: UUID) -> Capacity:
+    nodes = list(placement.usable_by(tenant_id).filter(pk__in=links.linked_nodes()))
     offers = {offer["name"]: offer for node in nodes if node.template_address for offer in node.backends}
     problems = [problem for node in nodes for problem in node.problems]
-    return Capacity(bool(nodes), list(offers.values()), problems)
+    best_first = sorted(offers.values(), key=lambda offer: not offer["memory_snapshots"])
+    return Capacity(bool(nodes), best_first, problems)

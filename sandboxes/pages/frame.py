@@ -55,7 +55,7 @@ def _notices(session: Session, events: list[Event]) -> list[Event]:
     found: dict[tuple[str, str | None], Event] = {}
     for event in events:
         match event.kind:
-            case EventKind.LIMIT | EventKind.PROCESSES_LOST | EventKind.FILES_LOST:
+            case EventKind.LIMIT | EventKind.PROCESSES_LOST | EventKind.FILES_LOST | EventKind.FILES_RESCUED:
                 found.setdefault((event.kind, event.limit), event)
             case EventKind.FAILED if session.pause_reason == PauseReason.START_FAILED:
                 found.setdefault((event.kind, None), event)

@@ -16,7 +16,8 @@ from sandboxes.actions.sessions import update_session
 from sandboxes.api.bulk import BulkSerializer
 from sandboxes.api.serializers import SessionChangesSerializer
 from sandboxes.filters import MAX_LABEL_FILTERS, MAX_SEARCH_LENGTH, Filters
-from sandboxes.models import Node, Session, State
+from sandboxes.fleet import placement
+from sandboxes.models import Session, State
 from sandboxes.pages.forms import parse_labels
 from sandboxes.pages.sessions import creating
 from tenants.access import PageRequest
@@ -68,7 +69,9 @@ def session_list(request: PageRequest) -> HttpResponse:
     if from_htmx(request):
         return render(request, "sandboxes/list_rows.html", context)
     offered = {
-        offer["name"] for offers in Node.objects.values_list("backends", flat=True) for offer in offers
+        offer["name"]
+        for offers in placement.usable_by(request.member.tenant_id).values_list("backends", flat=True)
+        for offer in offers
     }
     context |= {
         "states": State.choices,

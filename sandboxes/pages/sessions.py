@@ -26,7 +26,7 @@ _DELETED = "The session was deleted."
 
 def creating(member: Member) -> dict[str, Any]:
     """For a page that offers to create a session."""
-    room = capacity()
+    room = capacity(member.tenant_id)
     barred = read_only(member)
     return {"capacity": room, "read_only": barred, "cannot_create": barred or room.obstacle}
 
@@ -55,7 +55,11 @@ def create(request: PageRequest) -> HttpResponse:
         choices = [(name, name) for name in usable_names(request.member)]
         if chosen := named_template(request.member, request.GET.get("template", ""), "template", build=False):
             choices.insert(0, (str(chosen.pk), f"{chosen.name} ({(chosen.digest or '')[:12]})"))
-        context = {"capacity": capacity(), "templates": choices, **limit_inputs(request.member)}
+        context = {
+            "capacity": capacity(request.member.tenant_id),
+            "templates": choices,
+            **limit_inputs(request.member),
+        }
         return render(request, "sandboxes/create.html", context)
     fields = validated(NewSessionSerializer, new_session_fields(request.POST))
     try:

@@ -5,9 +5,10 @@ from functools import partial
 
 from django.db import transaction
 
-from sandboxes import admission, events, lifecycle, links
+from sandboxes import admission, events, lifecycle
 from sandboxes.actions.sessions import delete_session
 from sandboxes.failures import deleted_meanwhile, interrupted
+from sandboxes.fleet import placement
 from sandboxes.models import EventKind, Session, State
 from sandboxes.orders import Saved
 from sandboxes.text import sentence
@@ -16,7 +17,7 @@ from snapshots.actions.snapshots import state_at_rest, take_snapshot
 from snapshots.models import Snapshot, Trigger
 from space_runtime.wire import WireError
 from tenants import audit
-from tenants.errors import Conflict, Invalid, SpaceError
+from tenants.errors import Conflict, Invalid, SpaceError, Unavailable
 from tenants.models import MAX_NAME_LENGTH, Member
 
 MAX_FORKS = 20
@@ -60,7 +61,8 @@ def rewind(session: Session, snapshot: Snapshot) -> Rewound:
     with lifecycle.exclusively(session):
         target = own_snapshot(session, snapshot)
         lifecycle.refuse_during_shutdown()
-        links.wait_for(session.node_id)
+        lifecycle.forget_if_lost(session)
+        placement.wait_for_a_node(session)
         lifecycle.settle_unless_paused(session)
         had_processes = session.state == State.RUNNING or session.held
         if session.state == State.RUNNING:
@@ -96,7 +98,7 @@ def _return_to(session: Session, undo: Snapshot) -> None:
     try:
         with transaction.atomic():
             _aim_at(session, undo, message, undo)
-    except admission.REFUSALS:
+    except (*admission.REFUSALS, Unavailable):
         # Its room was taken meanwhile. It stays paused, but not at a state that can't be read.
         with transaction.atomic():
             _aim_at(session, undo, message, undo, State.PAUSED)
@@ -124,7 +126,7 @@ def fork(
         raise Invalid(f"count: Give a whole number from 1 to {MAX_FORKS}.", field="count")
     with lifecycle.exclusively(session):
         lifecycle.refuse_during_shutdown()
-        links.wait_for(session.node_id)
+        placement.wait_for_a_node(session)
         admission.admit_new(session, count)  # Before a snapshot is taken in vain.
         origin = own_snapshot(session, snapshot) if snapshot else take_snapshot(session, trigger=Trigger.FORK)
         with transaction.atomic():
@@ -164,6 +166,7 @@ def _branch(member: Member, session: Session, origin: Snapshot, name: str) -> Se
     branch = Session(
         **{field: getattr(session, field) for field in (*inherited, *chosen)},
         own_rules_only=session.own_rules_only,
+        node_labels=session.node_labels,
         created_by=member,
         name=name,
         first_tree=origin.tree,

@@ -12,9 +12,9 @@ from uuid import UUID
 from django.conf import settings
 
 from sandboxes import vaults
-from sandboxes.models import DoomedVault, Node, Session, State, Template
+from sandboxes.models import Base, DoomedVault, Session, State, Template
 from snapshots.models import CommandRecord, Recording, Snapshot
-from space_runtime.store import Manifest, StoreError, Vault, open_store
+from space_runtime.store import Manifest, StoreError, Vault
 from space_runtime.store.checking import MISSING, Check, Findings
 from space_runtime.store.vaults import PUBLIC_KEY, PUBLIC_NAME
 from tenants.errors import SpaceError
@@ -67,8 +67,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
 
 
-def check_store(progress: Progress, programs: dict[str, str]) -> Report:
-    """`programs` are further trees of the public vault that new sessions need, by name."""
+def check_store(progress: Progress) -> Report:
     run = _Run(progress)
     names = run.store.vault_names()
     known = {PUBLIC_NAME}
@@ -81,7 +80,7 @@ def check_store(progress: Progress, programs: dict[str, str]) -> Report:
         alive = Session.objects.filter(pk=session.pk).exists
         run.check(name, partial(run.open, session), partial(_items, {"session__pk": session.pk}), alive)
     public = partial(run.store.vault, PUBLIC_NAME, PUBLIC_KEY)
-    run.check(PUBLIC_NAME, public, lambda: [*_public_items(programs), *run.borrowed])
+    run.check(PUBLIC_NAME, public, lambda: [*_public_items(), *run.borrowed])
     known.update(f"session-{pk}" for pk in DoomedVault.objects.values_list("pk", flat=True))
     for name in sorted(set(names).intersection(run.store.vault_names()) - known):
         run.report.notes.append(f"Vault {name} belongs to no tenant or session, so it was not checked.")
@@ -115,11 +114,10 @@ def _items(of: Mapping[str, object]) -> list[Item]:
     return found
 
 
-def _public_items(programs: dict[str, str]) -> Iterator[Item]:
-    offered = Node.objects.exclude(template_address=None).values_list("template_address", flat=True)
-    trees = {str(address): "template" for address in offered} | {v: k for k, v in programs.items()}
-    for address, name in trees.items():
-        yield Item(None, f"the {name}", address, "tree")
+def _public_items() -> Iterator[Item]:
+    for base in Base.objects.all():
+        trees = {"template": base.template, "guest's interpreter": base.interpreter, "guest": base.guest}
+        yield from (Item(None, f"the {name}", address, "tree") for name, address in trees.items())
     for pk, address in Session.objects.values_list("pk", "template_address"):
         yield Item(pk, "its template, and so all of its snapshots", address, "tree")
 
@@ -127,7 +125,7 @@ def _public_items(programs: dict[str, str]) -> Iterator[Item]:
 class _Run:
     def __init__(self, progress: Progress) -> None:
         self.report = Report()
-        self.store = open_store(settings.SPACE_STORE_DIR)
+        self.store = vaults.open_at(settings.SPACE_STORE)
         # What snapshots need from the public vault.
         self.borrowed: list[Item] = []
         self._progress = progress

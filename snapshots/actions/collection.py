@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -63,6 +64,12 @@ def live_roots(tenant: Tenant) -> list[str]:
     return [address for (address,) in rows if address]
 
 
+def held_off() -> AbstractContextManager[None]:
+    """Inside, nobody else collects, so the store keeps all that the database named on the way in."""
+    store = vaults.store()
+    return store.blobs.exclusive("vaults") if store.vault_names() else nullcontext()
+
+
 def collect_due() -> list[Tenant]:
     """Returns those whose vaults it has been through."""
     due = Collection.objects.filter(due_at__lte=timezone.now()).select_related("tenant")
@@ -76,7 +83,8 @@ def _collect(job: Collection) -> bool:
         return False
     try:
         vault = vaults.tenant_vault(job.tenant)
-        result = vault.collect(lambda: live_roots(job.tenant), grace=GRACE.total_seconds())
+        with held_off():
+            result = vault.collect(lambda: live_roots(job.tenant), grace=GRACE.total_seconds())
     except (StoreError, SpaceError) as error:
         log.error("Space could not be freed for tenant %s: %s", job.pk, error)
         return False

@@ -15,6 +15,7 @@ from snapshots.models import Snapshot
 from space_runtime import store
 from space_runtime.store import Files
 from tenants import keys
+from tenants.coordination import scope
 from tenants.errors import SpaceError
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ def _count(snapshot: Snapshot, earlier_tree: str | None) -> None:
         log.warning("The changes of snapshot %s could not be counted: %s", snapshot.pk, error.message)
         snapshot.changed = {"files": 0, "added": 0, "removed": 0, "partial": True}
     as_read = Snapshot.objects.filter(pk=snapshot.pk, parent=snapshot.parent, changed__isnull=True)
-    with transaction.atomic():
+    with scope.within(session.tenant_id), transaction.atomic():
         if as_read.update(changed=snapshot.changed):
             tally = Tally(session)
             tally.changed(snapshot)

@@ -21,6 +21,7 @@ from snapshots.buckets import hour_of
 from snapshots.models import Snapshot, Trigger, Usage
 from space_runtime.store import StoreError
 from tenants import keys
+from tenants.coordination import scope
 from tenants.errors import SpaceError
 from tenants.models import StorageMeter, Tenant
 
@@ -53,7 +54,7 @@ def measure(tenant: Tenant) -> None:
     if not stored and not tenant.stored_bytes:
         return
     leaving = max(0, shared - vault.stored_bytes(condemned=False))
-    with transaction.atomic():
+    with scope.within(tenant.pk), transaction.atomic():
         Tenant.objects.filter(pk=tenant.pk).update(stored_bytes=stored)
         StorageMeter.objects.update_or_create(tenant=tenant, defaults={"leaving_bytes": leaving})
         Usage.objects.update_or_create(
@@ -65,7 +66,7 @@ def measure(tenant: Tenant) -> None:
 def _warn(tenant: Tenant, warning: str | None) -> None:
     if warning == tenant.storage_warning:
         return
-    with transaction.atomic():
+    with scope.within(tenant.pk), transaction.atomic():
         Tenant.objects.filter(pk=tenant.pk).update(storage_warning=warning)
         for session in tenant.sessions.exclude(state=State.PAUSED) if warning else ():
             events.record_state(session, EventKind.STORAGE, str(warning))

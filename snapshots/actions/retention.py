@@ -10,13 +10,14 @@ from django.db.models import F, IntegerField, Q, QuerySet, Sum, Window
 from django.db.models.functions import Least
 from django.utils import timezone
 
-from sandboxes import events, links
+from sandboxes import events
 from sandboxes.models import Session
 from snapshots.actions.collection import want_collection
 from snapshots.actions.snapshots import remove
 from snapshots.buckets import SPANS, Tally
 from snapshots.models import CHOSEN, BisectionState, Bucket, CommandRecord, Recording, Snapshot, Trigger
 from tenants import keys
+from tenants.coordination import scope, turns
 from tenants.models import Tenant
 
 BATCH = 200
@@ -42,7 +43,11 @@ def dispensable(tenant: Tenant) -> QuerySet[Snapshot]:
 @contextmanager
 def quietly(session: Session) -> Iterator[bool]:
     """A transaction with the session's turn, so beside no snapshot, fork or rewind. False if it is busy."""
-    with links.turn(session.pk, _TURN_SECONDS) as taken, transaction.atomic():
+    with (
+        turns.turn(session.pk, _TURN_SECONDS) as taken,
+        scope.within(session.tenant_id),
+        transaction.atomic(),
+    ):
         yield taken
 
 

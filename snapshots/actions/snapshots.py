@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 
@@ -21,11 +22,13 @@ MAX_AUTHORS = 50
 _INSTANT = timedelta(microseconds=1)
 
 
-def list_saved_state(session: Session, saved: Saved, trigger: str, name: str, **_: Any) -> None:
+def list_saved_state(
+    session: Session, saved: Saved, trigger: str, name: str, parent: UUID | None, **_: Any
+) -> None:
     """Runs inside the transaction in which the session takes on that state."""
     snapshot = session.snapshots.create(
         id=saved.id,
-        parent=session.head,
+        parent=parent,
         name=name,
         trigger=trigger,
         manifest=saved.manifest,

@@ -11,6 +11,7 @@ from sandboxes import links
 from sandboxes.models import Session, State
 from snapshots.buckets import add_usage, hour_of
 from snapshots.models import Usage
+from tenants.coordination import scope
 from tenants.errors import Invalid
 from tenants.models import Member
 from tenants.rights import Right
@@ -59,9 +60,9 @@ def usage(
     return steps
 
 
-@transaction.atomic
 def count_running(seconds: float) -> None:
     """Each session that runs now is taken to have run since the last call."""
-    running = Session.objects.filter(state=State.RUNNING, node__in=links.linked_nodes())
+    running = Session.objects.filter(state=State.RUNNING, node__in=links.own_nodes())
     for tenant_id, count in running.values_list("tenant").annotate(Count("pk")).order_by():
-        add_usage(tenant_id, hour_of(timezone.now()), running_seconds=count * seconds)
+        with scope.within(tenant_id), transaction.atomic():
+            add_usage(tenant_id, hour_of(timezone.now()), running_seconds=count * seconds)

@@ -22,8 +22,9 @@ from twisted.internet.protocol import Factory
 from twisted.logger import STDLibLogObserver, globalLogBeginner
 
 from space_portal.server.flow import Inbox, Message, Outflow
-from space_portal.server.http import HttpConnection
+from space_portal.server.http import HttpConnection, choose_request_id
 from space_portal.server.websocket import GOING_AWAY, MAX_MESSAGE_BYTES, Websocket
+from space_runtime.logs import request_id
 
 logger = logging.getLogger(__name__)
 reactor: Any = installed_reactor
@@ -53,6 +54,7 @@ class PortalServer(Server):  # type: ignore[misc]
         self.stalled_reader_timeout = 10 * self.client_timeout
         self.transports: set[Any] = set()
         self.draining = False
+        self.requests = 0
         self._listener = listener
         self._tasks: set[asyncio.Task[None]] = set()
         self._thread = threading.Thread(target=self.run, name="server", daemon=True)
@@ -65,6 +67,11 @@ class PortalServer(Server):  # type: ignore[misc]
     @property
     def alive(self) -> bool:
         return self._thread.is_alive()
+
+    def stop_listening(self) -> None:
+        """A proxy then turns to another portal. Requests that are under way go on."""
+        self.draining = True
+        self.loop.call_soon_threadsafe(self._stop_listening)
 
     def close(self) -> None:
         if self.alive:
@@ -94,6 +101,12 @@ class PortalServer(Server):  # type: ignore[misc]
         self._port = reactor.adoptStreamPort(self._listener.fileno(), self._listener.family, factory)
         self._listener.close()
         reactor.run(installSignalHandlers=False)
+
+    def _stop_listening(self) -> None:
+        self._port.stopListening()
+        for transport in list(self.transports):
+            if isinstance(transport.protocol, HttpConnection):
+                transport.protocol.close_if_idle()
 
     async def _close(self) -> None:
         self._port.stopListening()
@@ -137,13 +150,16 @@ class PortalServer(Server):  # type: ignore[misc]
         async def run() -> None:
             # Each request or socket gets its own thread for synchronous work, so none waits for another.
             async with ThreadSensitiveContext():
-                failed = True
+                failed, is_request = True, scope["type"] == "http"
+                self.requests += is_request
+                request_id.set(scope.get("request_id") or choose_request_id(scope["headers"]))
                 try:
                     await self.application({**scope, "asgi": {"version": "3.0"}}, receive, peer.send)
                     failed = False
                 except Exception:
                     logger.exception("Failed while serving %r", scope["path"])
                 finally:
+                    self.requests -= is_request
                     peer.application_ended(failed=failed)
 
         # A fresh context: the socket's callbacks carry that of the last request to resume it.

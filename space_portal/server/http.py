@@ -6,7 +6,10 @@ before anyone has checked who sends it. So h11 parses here, and the application 
 
 import asyncio
 import logging
+import re
+import secrets
 import time
+from collections.abc import Iterable
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -28,8 +31,15 @@ MAX_HEAD_BYTES = 64 * 1024
 MIN_BODY_BYTES_PER_SECOND = 1024
 # Closing on unread input resets the connection, which can destroy a refusal on its way to the client.
 _LINGER_SECONDS = 5
+_REQUEST_ID = re.compile(rb"[A-Za-z0-9-]{8,64}")
 _REASONS = {status.value: status.phrase for status in HTTPStatus}
 _DISCONNECT = {"type": "http.disconnect"}
+
+
+def choose_request_id(headers: Iterable[tuple[bytes, bytes]]) -> str:
+    """The proxy's or the client's own, if it can pass for nothing else in a log."""
+    given = next((value for name, value in headers if name == b"x-request-id"), b"")
+    return given.decode() if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
 
 
 class HttpConnection(Protocol):
@@ -134,6 +144,10 @@ class HttpConnection(Protocol):
         else:
             self._close(linger=self.parser.their_state is h11.SEND_BODY)
 
+    def close_if_idle(self) -> None:
+        if self._exchange is None and not self._closing:
+            self._close()
+
     def _end_exchange(self) -> None:
         if self._exchange is not None:
             self._exchange.end()
@@ -167,6 +181,7 @@ class Exchange:
     def __init__(self, connection: HttpConnection, request: h11.Request) -> None:
         self._connection = connection
         self._request = request
+        self._id = choose_request_id(request.headers)
         self._inbox = Inbox(connection.transport)
         self._patience = connection.server.client_timeout
         self._started_at = time.monotonic()
@@ -185,6 +200,7 @@ class Exchange:
             "path": unquote(path.decode()),
             "raw_path": path,
             "raw_target": self._request.target,
+            "request_id": self._id,
             "root_path": "",
             "query_string": query,
             "headers": list(self._request.headers),
@@ -207,7 +223,10 @@ class Exchange:
         self._inbox.full = False  # The socket is no longer this exchange's to resume.
         path = self._request.target.partition(b"?")[0].decode()
         taken = time.monotonic() - self._started_at
-        access_log.info("%s %s %s %.3fs", self._request.method.decode(), path, self._status or "-", taken)
+        method = self._request.method.decode()
+        fields = {"method": method, "path": path, "status": self._status, "ms": round(1000 * taken)}
+        extra = {"request_id": self._id, "fields": fields}
+        access_log.info("%s %s %s %.3fs", method, path, self._status or "-", taken, extra=extra)
 
     async def receive(self) -> Message:
         """Only time spent waiting for the client counts against it; a busy application doesn't."""
@@ -240,7 +259,7 @@ class Exchange:
                 connection.finish_exchange()
         elif message["type"] == "http.response.start":
             headers = list(message.get("headers", ()))
-            if not self._body_arrived:
+            if not self._body_arrived or connection.server.draining:
                 headers.append((b"Connection", b"close"))
             self._status = status = message["status"]
             connection.write(

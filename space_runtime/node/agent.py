@@ -10,7 +10,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from space_runtime.layer import remove_tree
-from space_runtime.node import health, processes
+from space_runtime.node import health
 from space_runtime.node.backends.base import BackendError
 from space_runtime.node.leases import Leases, Receipts
 from space_runtime.node.limits import Limits
@@ -39,6 +39,8 @@ class Agent:
         self._same_namespaces: bool | None = None
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._under_way: set[asyncio.Task[Message]] = set()
+        self._fencing: set[asyncio.Task[None]] = set()
+        self._leaving = False
         self._leases = Leases(self._put_away, self._kill)
         self._receipts = Receipts(folder.parent / "receipts")
         self._orders: dict[str, Callable[[Message], Awaitable[Message]]] = {
@@ -55,7 +57,13 @@ class Agent:
     def holds_sandboxes(self) -> bool:
         return bool(self._unrecovered) or any(session.record.sandbox for session in self._sessions.values())
 
+    def health(self) -> Message:
+        sandboxes = sum(session.record.sandbox is not None for session in self._sessions.values())
+        return health.measure(self._folder.parent, sandboxes)
+
     async def handle(self, stream: Stream) -> Message | None:
+        if self._leaving:
+            raise WireError("node_away", "The node is stopping.")
         if (name := stream.args.get("session")) in self._unrecovered:
             async with self._lock(name):
                 await self._require_recovered(name)
@@ -64,8 +72,7 @@ class Agent:
                 if name in (None, session.name):
                     await stream.send(session.status())
         elif stream.op == "node.health":
-            sandboxes = sum(session.record.sandbox is not None for session in self._sessions.values())
-            return health.measure(self._folder.parent, sandboxes)
+            return self.health()
         elif stream.op == "gateway.refresh":
             named = (self._sessions[name] for name in stream.args["sessions"] if name in self._sessions)
             await self._refresh([session.outlet for session in named])
@@ -99,6 +106,13 @@ class Agent:
         """Without a link, news of a revocation can't arrive."""
         for session in self._sessions.values():
             session.outlet.forget()
+
+    def fence_all(self) -> None:
+        """Each stays frozen until the portal says that it is still ours."""
+        log.warning("The node's lease has run out, so its sandboxes are frozen.")
+        for session in self._sessions.values():
+            self._fencing.add(task := asyncio.create_task(session.fence()))
+            task.add_done_callback(self._fencing.discard)
 
     async def _refresh(self, outlets: list[Outlet]) -> None:
         for outlet in outlets:
@@ -145,6 +159,7 @@ class Agent:
             await self.order("session.release", {"session": name, "epoch": session.record.epoch})
 
     async def stand_by(self) -> None:
+        self._leaving = True
         if self._under_way:
             await asyncio.wait(self._under_way)
         await self._leases.put_all_away()  # Nobody would be left to do it when their leases end.
@@ -160,13 +175,17 @@ class Agent:
             try:
                 return await self._orders[op](args)
             except StoreError as error:
-                raise WireError("store_error", str(error)) from None
+                raise WireError(
+                    "node_away" if self._site.fence.closed else "store_error", str(error)
+                ) from None
             except (BackendError, OSError) as error:
                 log.warning("%s of %s failed: %s", op, args["session"], printable(error))
                 raise _failure(op, error) from None
 
     async def _start(self, args: Message) -> Message:
         spec = args["spec"]
+        if self._site.fence.closed:
+            raise WireError("node_away", "The node's lease has run out.")
         if self._receipts.read(args["session"], args["epoch"]):
             raise WireError("unknown_session", "It was put away when its key's lease ran out.")
         self._receipts.discard(args["session"])
@@ -177,7 +196,8 @@ class Agent:
             Record(args["epoch"], spec["backend"], spec["template"], Limits.from_spec(spec["limits"])),
         )
         try:
-            await session.start(args["epoch"], spec, await self._vault(args), args.get("manifest"))
+            if not await session.carry_on(args["epoch"]):
+                await session.start(args["epoch"], spec, await self._vault(args), args.get("manifest"))
         finally:
             if not session.record.owns_files:
                 await self._let_go(session)
@@ -214,7 +234,7 @@ class Agent:
             session, lease = self._sessions.get(name), self._leases.get(name)
             if not session or not lease:
                 return self._leases.drop(name)
-            await session.halt()
+            await session.halt("The lease of the tenant's key has run out.")
             if not (lease.forfeit or lease.held):
                 if not lease.vault:
                     return None
@@ -228,14 +248,16 @@ class Agent:
             await self._let_go(session)
 
     async def _kill(self, name: str) -> None:
-        if (session := self._sessions.get(name)) and (sandbox := session.record.sandbox) and sandbox.alive:
-            await processes.kill([sandbox.pid])
+        if session := self._sessions.get(name):
+            await session.kill()
 
     async def _vault(self, args: Message) -> Vault:
+        def guard() -> None:
+            self._leases.check(args["session"])
+            self._site.fence.check()
+
         name, key = args["vault"]["name"], bytes.fromhex(args["vault"]["key"])
-        return await asyncio.to_thread(
-            self._site.store.vault, name, key, partial(self._leases.check, args["session"])
-        )
+        return await asyncio.to_thread(self._site.store.vault, name, key, guard)
 
     def _held(self, args: Message) -> Session:
         session = self._sessions.get(args["session"])

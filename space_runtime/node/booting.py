@@ -8,11 +8,11 @@ from pathlib import Path
 
 from space_runtime.node import views
 from space_runtime.node.backends.base import Backend, BackendError, Plan
-from space_runtime.node.guest_tree import GUEST_COMMAND, GUEST_PLACE, INTERPRETER_PLACE
 from space_runtime.node.machine import Machine, printable
 from space_runtime.node.record import Record
 from space_runtime.node.site import Site
 from space_runtime.node.workspace import Workspace
+from space_runtime.setup.guest_tree import GUEST_COMMAND, GUEST_PLACE, INTERPRETER_PLACE
 from space_runtime.store import Manifest, MemoryImage, StoreError, Vault
 from space_runtime.wire import WireError
 

@@ -6,11 +6,11 @@ What it saved is named in a receipt, which holds only addresses and waits until 
 import asyncio
 import json
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from space_runtime.node.fence import now
 from space_runtime.setup.cache import write_atomically
 from space_runtime.store import StoreError
 from space_runtime.wire import Message
@@ -19,11 +19,6 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.2
 _RETRY_SECONDS = 3
-
-
-def _now() -> float:
-    """Goes on while the machine is suspended."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 @dataclass
@@ -40,7 +35,7 @@ class Lease:
     @property
     def forfeit(self) -> bool:
         """Only a revocation costs unsaved work. Silence never does."""
-        return self.revoked and _now() >= self.ends_at
+        return self.revoked and now() >= self.ends_at
 
 
 class Leases:
@@ -65,7 +60,7 @@ class Leases:
             task.add_done_callback(self._watchers.discard)
         if vault["key"]:
             lease.vault = {"name": vault["name"], "key": vault["key"]}
-        lease.save_at, lease.ends_at = _now() + terms["save_in"], _now() + terms["ends_in"]
+        lease.save_at, lease.ends_at = now() + terms["save_in"], now() + terms["ends_in"]
         lease.revoked = terms["revoked"]
 
     def drop(self, session: str) -> None:
@@ -88,8 +83,8 @@ class Leases:
             if lease.forfeit and not killed:
                 killed, again_at = True, 0
                 await self._kill(session)  # An order may hold the session's lock for long.
-            if _now() >= max(lease.save_at, again_at) and (attempt is None or attempt.done()):
-                attempt, again_at = asyncio.create_task(self._try(session)), _now() + _RETRY_SECONDS
+            if now() >= max(lease.save_at, again_at) and (attempt is None or attempt.done()):
+                attempt, again_at = asyncio.create_task(self._try(session)), now() + _RETRY_SECONDS
             await asyncio.sleep(_LOOK_SECONDS)
         if attempt:
             await attempt
@@ -100,7 +95,7 @@ class Leases:
             await self._put_away(session)
         except Exception as error:
             log.error("Session %s could not be saved before its key's lease ended: %r", session, error)
-        if lease and _now() >= lease.ends_at:
+        if lease and now() >= lease.ends_at:
             lease.vault = None
 
 

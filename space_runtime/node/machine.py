@@ -31,6 +31,9 @@ class Machine:
         self.handler: Handler | None = None
         self.freezes = 0
         self.frozen = False
+        # While this is set, nothing thaws it.
+        self.fenced = False
+        self._moving = asyncio.Lock()
         self._session = session
 
     @classmethod
@@ -73,15 +76,26 @@ class Machine:
         self.on_connect(self.link)
 
     async def freeze(self) -> None:
-        self.freezes, self.frozen = self.freezes + 1, True
-        # The quota would stretch the stall.
-        self.sandbox.cgroup.limit_cpu(None)
-        await self.backend.freeze(self.sandbox)
+        async with self._moving:
+            self.freezes, self.frozen = self.freezes + 1, True
+            # The quota would stretch the stall.
+            self.sandbox.cgroup.limit_cpu(None)
+            await self.backend.freeze(self.sandbox)
 
     async def thaw(self) -> None:
-        self.sandbox.cgroup.limit_cpu(self.limits.cpus)
-        await self.backend.thaw(self.sandbox)
-        self.frozen = False
+        async with self._moving:
+            if not self.fenced:
+                self.sandbox.cgroup.limit_cpu(self.limits.cpus)
+                await self.backend.thaw(self.sandbox)
+                self.frozen = False
+
+    async def fence(self) -> None:
+        """Safe beside a snapshot that is under way."""
+        self.fenced = True
+        async with self._moving:
+            running = not self.frozen
+        if running:
+            await self.freeze()
 
     def park(self) -> None:
         self.sandbox.cgroup.limit_cpu(self.limits.cpus)

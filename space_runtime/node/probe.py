@@ -8,13 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from space_runtime.layer import remove_tree
-from space_runtime.node import cgroups, guest_tree
+from space_runtime.node import cgroups
 from space_runtime.node.agent import Agent
 from space_runtime.node.backends.base import Backend
+from space_runtime.node.fence import Fence
 from space_runtime.node.link import PortalLink
 from space_runtime.node.network.outside import Outside
 from space_runtime.node.site import BACKENDS, Site
 from space_runtime.node.workspace import Workspace, can_make_disk_images
+from space_runtime.setup import guest_tree
 from space_runtime.setup.cache import fingerprint, private_folder, write_atomically
 from space_runtime.setup.kit import Kit, Problem
 from space_runtime.store import open_store
@@ -37,7 +39,7 @@ async def equip(site: Site, kit: Kit, scratch: Path, wanted: list[str], *, remem
         site.disk_images = await asyncio.to_thread(can_make_disk_images, scratch / "disk")
     site.interpreter = kit.interpreter
     interpreter = await asyncio.to_thread(site.folder_of, kit.interpreter)
-    site.guest = await asyncio.to_thread(guest_tree.publish, site.public, interpreter)
+    site.guest = kit.guest or await asyncio.to_thread(guest_tree.publish, site.public, interpreter)
     candidates = {"gvisor": kit.runsc, "namespaces": kit.bwrap}
     names = [name for name in BACKENDS if name in wanted and candidates[name] and name not in site.backends]
     results = await asyncio.gather(
@@ -110,7 +112,8 @@ async def _try(site: Site, template: str, name: str, scratch: Path) -> str:
 
 def apart(site: Site, store: Path) -> Site:
     """The portal knows nothing of a probe's sandbox."""
-    return replace(site, store=open_store(str(store)), outside=Outside(PortalLink(), site.outside.upstream))
+    outside = Outside(PortalLink(), site.outside.upstream)
+    return replace(site, store=open_store(str(store)), outside=outside, fence=Fence())
 
 
 def _modified(path: Path) -> int:

@@ -64,6 +64,7 @@ class Session:
             "state": record.state,
             "reason": record.reason,
             "idle_seconds": self._idle_seconds() if running else 0,
+            "in_a_call": self._calls.any_active,
             "running_seconds": max(time.time() - record.running_since, 0) if running else 0,
             "commands_finished": watch.commands_finished if watch else 0,
             "usage": watch.usage if watch else NO_USAGE,
@@ -71,13 +72,17 @@ class Session:
             "notices": list(self._notices.recent),
         }
 
+    async def carry_on(self, epoch: int) -> bool:
+        """Thaws the sandbox of that epoch, if it has one. That needs no store."""
+        if not (epoch == self.record.epoch and self._machine and self._machine.sandbox.alive):
+            return False
+        if self.record.state == "frozen":
+            self.record.processes_lost, self._machine.fenced = None, False
+            await self._thaw(self._machine)
+        return True
+
     async def start(self, epoch: int, spec: Message, vault: Vault, address: str | None) -> None:
         record = self.record
-        if epoch == record.epoch and self._machine and self._machine.sandbox.alive:
-            if record.state == "frozen":
-                record.processes_lost = None
-                await self._thaw(self._machine)
-            return
         if spec["backend"] not in self._site.backends:
             raise WireError("start_failed", f"This node can't run the {spec['backend']} backend.")
         manifest = await asyncio.to_thread(vault.read_manifest, address) if address else None
@@ -137,7 +142,7 @@ class Session:
                 await self._set_state(self.record.state, self.record.reason)
             except Exception:
                 if was_running and machine and machine.sandbox.alive:
-                    await self._thaw(machine)
+                    await (self._keep_frozen if machine.fenced else self._thaw)(machine)
                 raise
         if machine:
             self._park(machine)
@@ -200,13 +205,38 @@ class Session:
             await self._machine.freeze()
             self._machine.park()
 
-    async def halt(self) -> None:
+    async def halt(self, why: str) -> None:
         """Freeze it without saving anything. A start with the same epoch thaws it."""
         if (machine := self._machine) and self.record.state == "running":
-            self._stop_watching()
-            self._calls.interrupt(WireError("interrupted", "The lease of the tenant's key has run out."))
-            await machine.freeze()
-            self._park(machine)
+            self._calls.interrupt(WireError("interrupted", why))
+            await self._keep_frozen(machine)
+
+    async def fence(self) -> None:
+        """Without its lock, which an order may hold for longer than the node's lease has left."""
+        try:
+            if (machine := self._machine) and self.record.state == "running":
+                self._stop_watching()
+                self.outlet.close()
+                await machine.fence()
+            async with self._lock:
+                await self.halt("Its node was cut off from the portal.")
+        except (BackendError, OSError) as error:
+            log.error("Session %s could not be frozen, so its processes were ended: %s", self.name, error)
+            await self.kill()
+
+    async def kill(self) -> None:
+        """Needs no lock. Its files stay."""
+        if (sandbox := self.record.sandbox) and sandbox.alive:
+            await processes.kill([sandbox.pid])
+
+    async def _keep_frozen(self, machine: Machine) -> None:
+        self._stop_watching()
+        self.outlet.close()
+        await machine.freeze()
+        self._park(machine)
+        self.record.state = "frozen"
+        # A full disk must not undo this. The next node freezes what it finds running anyway.
+        with suppress(OSError):
             await self._set_state("frozen")
 
     async def _adopt(self, machine: Machine) -> None:
@@ -216,16 +246,14 @@ class Session:
         self._activity.observe(ran=True, cpu_seconds=0, memory_mb=0)
         await asyncio.to_thread(self._workspace.layer.track, self._workspace.root)
         self._take(machine)
-        if self.record.state == "running":
+        if self.record.state == "running" and not self._site.fence.closed:
             await machine.thaw()
             # If it is too busy to answer now, the watch keeps trying.
             with suppress(WireError):
                 await machine.connect(timeout=5)
             self._start_watching(machine)
         else:
-            self.outlet.close()
-            await machine.freeze()
-            self._park(machine)
+            await self._keep_frozen(machine)
 
     async def _lay_out_files(
         self, epoch: int, spec: Message, vault: Vault, manifest: Manifest | None

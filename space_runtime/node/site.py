@@ -8,6 +8,7 @@ from space_runtime.node.backends.base import Backend
 from space_runtime.node.backends.gvisor import GVisor
 from space_runtime.node.backends.namespaces import Namespaces
 from space_runtime.node.cgroups import Cgroup
+from space_runtime.node.fence import Fence
 from space_runtime.node.network.outside import Outside
 from space_runtime.setup.trees import unpacked
 from space_runtime.store import Store, Vault
@@ -23,6 +24,7 @@ class Site:
     cache: Path
     outside: Outside
     cgroups: Cgroup = field(default_factory=Cgroup)
+    fence: Fence = field(default_factory=Fence)
     disk_images: bool = False
     # The public trees that new sandboxes get. One that is restored keeps those of its snapshot.
     interpreter: str = ""

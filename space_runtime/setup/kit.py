@@ -36,6 +36,8 @@ class Kit:
     bwrap: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     recipe: str | None = None
+    # For a node that can't add to the public vault. Otherwise it makes its own.
+    guest: str | None = None
 
     def save(self, path: Path) -> None:
         write_atomically(path, json.dumps(asdict(self), default=str, indent=2))
@@ -51,4 +53,5 @@ class Kit:
             bwrap=[Path(program) for program in saved["bwrap"]],
             problems=[Problem(problem["what"], problem["fix"]) for problem in saved["problems"]],
             recipe=saved["recipe"],
+            guest=saved.get("guest"),
         )

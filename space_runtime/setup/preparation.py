@@ -24,13 +24,19 @@ _CHECK_CACHE = "Free some space, or set SPACE_CACHE_DIR to a folder of your own 
 
 
 def prepare(
-    cache: Path, store: Store | None, progress: Progress, previous: Kit | None = None, *, retry: bool = False
+    cache: Path,
+    store: Store | None,
+    progress: Progress,
+    previous: Kit | None = None,
+    *,
+    retry: bool = False,
+    trees: bool = True,
 ) -> Kit:
     """What this machine lacks is listed in the kit's `problems`, and never raised.
 
     The trees end up in the cache's own store, and in `store` if there is one. `previous` is the kit that
     `store` had last time: its trees spare a build after the cache was deleted, and serve if a build fails.
-    With `retry`, steps that failed lately are tried again.
+    With `retry`, steps that failed lately are tried again. A node that has joined a portal needs no `trees`.
     """
     cache = cache.absolute()
     try:
@@ -42,6 +48,8 @@ def prepare(
         return Kit(cache, problems=[error.problem])
     setup = _Preparation(cache, progress, retry)
     runsc, bwrap = setup.helper(RUNSC), setup.helper(BWRAP)
+    if not trees:
+        return Kit(cache, None, None, runsc, bwrap, setup.problems)
     recipe, built = None, None
     if previous and previous.template and previous.interpreter and store:
         kept = Built(previous.template, previous.interpreter)

@@ -12,12 +12,17 @@ from typing import Protocol
 
 from space_runtime.store.errors import StoreError
 
+UNLIMITED = 2**62
+
 _UNFINISHED = ".unfinished-"
 _ABANDONED_AFTER_SECONDS = 3600
 
 
 class Blobs(Protocol):
-    """Names are separated by slashes. Readers and writers need only the first three methods."""
+    """Names are separated by slashes. Readers and writers use `get`, `put`, `names` and `free_bytes`."""
+
+    # Whether each call crosses a network.
+    distant: bool
 
     def get(self, name: str, offset: int = 0, length: int | None = None) -> bytes | None:
         """None if there is no such blob; fewer bytes than asked if it ends sooner."""
@@ -54,6 +59,8 @@ class Blobs(Protocol):
 
 
 class FolderBlobs:
+    distant = False
+
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
 
@@ -148,6 +155,13 @@ class FolderBlobs:
             yield
         finally:
             os.close(handle)
+
+
+def byte_range(offset: int, length: int | None) -> str | None:
+    """As HTTP's Range header says it."""
+    if length is None:
+        return f"bytes={offset}-" if offset else None
+    return f"bytes={offset}-{offset + length - 1}"
 
 
 def _failure(action: str, error: OSError) -> StoreError:

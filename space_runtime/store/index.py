@@ -1,17 +1,24 @@
 """Where each object of a vault lies. It outlives the orders that use it, so it holds no key."""
 
 import itertools
+import math
 import threading
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import NamedTuple
 
 from space_runtime.store.errors import CorruptData, MissingData
-from space_runtime.store.packs import read_rows
+from space_runtime.store.packs import Row, read_rows
 from space_runtime.store.records import Damage, Ledger, Records
 from space_runtime.store.sealing import Kind
 
 _LOW_32 = 2**32 - 1
 _READ_ATTEMPTS = 4
+_LISTING_SECONDS = 60
+_READERS = 8
+_PACKS_IN_HAND = 128
 
 # Numbers packs and losses. One count for the process keeps the eras of two indexes apart.
 _serials = itertools.count()
@@ -44,6 +51,7 @@ class Index:
         self._damaged_packs: set[str] = set()
         self._reported: dict[str, frozenset[int] | None] = {}
         self._ledger = Ledger()
+        self._listed_at = -math.inf
         self.condemned: frozenset[str] = frozenset()
         self.era = Era(None, 0, next(_serials))
 
@@ -54,17 +62,21 @@ class Index:
             self.distrust(records.damage())
             if only_if_collected and (header, ledger) == (self.era.header, self._ledger):
                 return self.era
-            listed = set(records.blobs.names(records.packs))
+            listed, self._listed_at = set(records.blobs.names(records.packs)), time.monotonic()
             if gone := self._numbers.keys() - listed:
                 self._forget(gone)
                 if not gone <= self.condemned:
                     self._note_loss()
             self._damaged_packs &= listed
-            for pack in sorted(listed - self._numbers.keys()):
-                self.learn(records, pack)
+            self._learn_all(records, sorted(listed - self._numbers.keys()))
             self._ledger, self.condemned = ledger, ledger.condemned
             self.era = self.era._replace(header=header, generation=ledger.generation)
             return self.era
+
+    def refresh_to_write(self, records: Records) -> Era:
+        """A distant listing is dear. Not knowing of another writer's pack costs only a duplicate."""
+        lately = records.blobs.distant and time.monotonic() - self._listed_at < _LISTING_SECONDS
+        return self.refresh(records, only_if_collected=lately)
 
     def distrust(self, damage: Damage) -> None:
         """Take on what a check found, in place of what the one before it found."""
@@ -76,17 +88,30 @@ class Index:
 
     def learn(self, records: Records, pack: str) -> None:
         with self._lock:
-            if pack in self._numbers:
-                return
-            try:
-                rows = list(read_rows(records.blobs, records.keys, f"{records.packs}/{pack}"))
-            except CorruptData:
-                self._damaged_packs.add(pack)
-                return
-            number = self._numbers[pack] = next(_serials)
-            self._names[number] = pack
-            for row in rows:
-                self._add(row.address, number << 72 | row.kind << 64 | row.offset << 32 | row.length)
+            if pack not in self._numbers:
+                self._take_in(pack, _rows_of(records, pack))
+
+    def _learn_all(self, records: Records, packs: list[str]) -> None:
+        if len(packs) < _READERS:
+            for pack in packs:
+                self.learn(records, pack)
+            return
+        # In a bucket, each pack costs a round trip.
+        with ThreadPoolExecutor(_READERS) as readers:
+            for start in range(0, len(packs), _PACKS_IN_HAND):
+                batch = packs[start : start + _PACKS_IN_HAND]
+                reads = [readers.submit(copy_context().run, _rows_of, records, pack) for pack in batch]
+                for pack, read in zip(batch, reads, strict=True):
+                    self._take_in(pack, read.result())
+
+    def _take_in(self, pack: str, rows: list[Row] | None) -> None:
+        if rows is None:
+            self._damaged_packs.add(pack)
+            return
+        number = self._numbers[pack] = next(_serials)
+        self._names[number] = pack
+        for row in rows:
+            self._add(row.address, number << 72 | row.kind << 64 | row.offset << 32 | row.length)
 
     def places(self, address: bytes) -> list[Place]:
         """Every copy that is not known to be damaged."""
@@ -170,3 +195,11 @@ class Index:
         for address, code in kept:
             self._add(address, code)
         self._damaged_places = {place for place in self._damaged_places if place.pack not in packs}
+
+
+def _rows_of(records: Records, pack: str) -> list[Row] | None:
+    """None if its index is damaged."""
+    try:
+        return list(read_rows(records.blobs, records.keys, f"{records.packs}/{pack}"))
+    except CorruptData:
+        return None

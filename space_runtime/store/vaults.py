@@ -70,7 +70,7 @@ class Vault(Reader):
 
 class Store:
     def __init__(self, blobs: Blobs) -> None:
-        self._blobs = blobs
+        self.blobs = blobs
         self._lock = threading.Lock()
         self._indexes: dict[tuple[str, bytes], Index] = {}
 
@@ -81,8 +81,8 @@ class Store:
         """
         if _checked(name) == PUBLIC_NAME and key != PUBLIC_KEY:
             raise StoreError(f"The vault name {PUBLIC_NAME} is reserved.")
-        records = Records(self._blobs, name, Keys(name, key, guard))
-        exists = records.header() is not None
+        records = Records(self.blobs, name, Keys(name, key, guard))
+        exists = name == PUBLIC_NAME or records.header() is not None
         slot = name, records.keys.fingerprint
         with self._lock:
             index = self._indexes.pop(slot, None)
@@ -94,7 +94,7 @@ class Store:
         return Vault(records, index)
 
     def vault_names(self) -> list[str]:
-        return self._blobs.names(vault_folder(""))
+        return self.blobs.names(vault_folder(""))
 
     def public_vault(self) -> Vault:
         return self.vault(PUBLIC_NAME, PUBLIC_KEY)
@@ -103,8 +103,8 @@ class Store:
         """Remove every byte of a vault. Safe to repeat; a writer in flight fails."""
         if _checked(name) == PUBLIC_NAME:
             raise StoreError("The public vault can't be destroyed.")
-        self._blobs.delete(f"{vault_folder(name)}/header")
-        self._blobs.delete_folder(vault_folder(name))
+        self.blobs.delete(f"{vault_folder(name)}/header")
+        self.blobs.delete_folder(vault_folder(name))
         self.forget(name)
 
     def forget(self, name: str) -> None:
@@ -126,8 +126,6 @@ class Store:
 
 def open_store(location: str | os.PathLike[str]) -> Store:
     """Keep the result: it caches the vaults' indexes. The folder is made on the first write."""
-    if "://" in os.fspath(location):
-        raise StoreError("A store's location must be a folder.")
     return Store(FolderBlobs(Path(location)))
 
 

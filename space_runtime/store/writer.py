@@ -39,7 +39,7 @@ class Writer(Reader):
         self._keys = records.keys
         self._id = secrets.token_hex(16)
         self._lock = threading.RLock()
-        self._era = index.refresh(records)
+        self._era = index.refresh_to_write(records)
         self._folders = Folders(self)
         self._draft = PackDraft()
         self._roots: set[bytes] = set()

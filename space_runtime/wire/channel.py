@@ -218,6 +218,7 @@ class Channel:
         self._decoder = Decoder()
         self._streams: dict[int, Stream] = {}
         self._serving: dict[int, asyncio.Task[None]] = {}
+        self._closed = asyncio.Event()
         self.error: WireError | None = None
 
     def open(self, op: str, /, **args: Any) -> Stream:
@@ -254,6 +255,10 @@ class Channel:
         self.error = self.error or error
         for stream in list(self._streams.values()):
             stream._finish(error)
+        self._closed.set()
+
+    async def closed(self) -> None:
+        await self._closed.wait()
 
     def _accept(self, frame: Frame) -> None:
         if self._handler is None:

@@ -23,7 +23,7 @@ def delete_tenant(member: Member, confirm: str) -> None:
     tenant = member.tenant
     if confirm.split() != tenant.name.split():
         raise Invalid("confirm: Type the tenant's name to delete it.", field="confirm")
-    with leases.turn(tenant.pk):
+    with leases.changing(tenant.pk):
         with transaction.atomic():
             audit.record(tenant, "tenant.deleted", tenant)
             Tenant.objects.filter(pk=tenant.pk).update(

@@ -64,14 +64,14 @@ def switch_key(member: Member, provider: str, **typed: str) -> None:
     member.require(Right.OWN)
     place, credentials = place_and_credentials(provider, typed)
     chosen = None if provider == INSTALLATION else PROVIDERS[provider](member.tenant_id, place, credentials)
-    with leases.turn(member.tenant_id):
+    with leases.changing(member.tenant_id):
         _rewrap(member.tenant, chosen, "encryption_key.switched")
 
 
 def rotate_key(member: Member) -> None:
     """Wraps anew, under the newest version of the provider's key."""
     member.require(Right.OWN)
-    with leases.turn(member.tenant_id):
+    with leases.changing(member.tenant_id):
         _rewrap(member.tenant, provider_of(_own_key(member)), "encryption_key.rotated")
 
 
@@ -116,7 +116,7 @@ def _rewrap(tenant: Tenant, provider: Provider | None, action: str) -> None:
 def replace_credentials(member: Member, **typed: str) -> None:
     """While the key works, only by others that work. While it doesn't, more than these may be at fault."""
     member.require(Right.OWN)
-    with leases.turn(member.tenant_id):
+    with leases.changing(member.tenant_id):
         own = _own_key(member)
         if not any(each.secret for each in INPUTS[own.provider]):
             raise Conflict("A key file has no credentials.", code="no_credentials")
@@ -159,13 +159,11 @@ def restore_key(member: Member) -> None:
     """Takes back a revocation in the portal. The provider still has its own say."""
     member.require(Right.OWN)
     with transaction.atomic():
-        if (
-            Tenant.objects.filter(pk=member.tenant_id)
-            .exclude(key_revoked_at=None)
-            .update(key_revoked_at=None)
-        ):
+        tenant = Tenant.objects.filter(pk=member.tenant_id)
+        if at := tenant.values_list("key_revoked_at", flat=True).first():
+            tenant.update(key_revoked_at=None)
             audit.record(member.tenant, "encryption_key.restored")
-        transaction.on_commit(lambda: leases.note_revocation(member.tenant_id, None))
+            transaction.on_commit(lambda: leases.note_revocation(member.tenant_id, at, taken_back=True))
     member.tenant.key_revoked_at = None
     leases.renew(member.tenant_id)
 

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from tenants import audit
 from tenants.actions.passwords import issue_password_link
 from tenants.actions.tenants import create_tenant
+from tenants.coordination import scope
 from tenants.errors import Forbidden, NotFound
 from tenants.models import Member, Prices, Quotas, Tenant
 from tenants.quotas import KINDS, STORAGE, locked, own_value
@@ -24,6 +25,7 @@ def enter_as_operator(member: Member) -> None:
             raise Forbidden("Sign in with your password for this. A tenant's single sign-on doesn't count.")
         raise Forbidden("Only an operator of this installation may do this.")
     audit.identify(member, as_operator=True)
+    scope.narrow_to(None)
 
 
 def all_tenants(words: str = "") -> QuerySet[Tenant]:

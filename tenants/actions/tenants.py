@@ -37,3 +37,12 @@ def update_tenant(member: Member, **changes: Any) -> None:
     for name, value in changes.items():
         setattr(member.tenant, name, value)
     member.tenant.save(update_fields=list(changes))
+
+
+@transaction.atomic
+def create_first_tenant() -> Member:
+    """Whoever sets the server up runs it, so its owner is an operator."""
+    owner = create_tenant("My team")
+    owner.user.is_operator = True
+    owner.user.save(update_fields=["is_operator"])
+    return owner

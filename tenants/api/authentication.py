@@ -9,6 +9,7 @@ from rest_framework.request import Request
 
 from tenants import audit, request_rate
 from tenants.access import bearer_token, member_for_cookie
+from tenants.coordination import scope
 from tenants.errors import Forbidden, Unauthenticated
 from tenants.key_access import member_for_key
 from tenants.models import Member, User
@@ -24,6 +25,7 @@ class ApiRequest(Request):
 def admit(request: Request, member: Member) -> tuple[User, Member]:
     vars(request._request)["member"] = member
     audit.identify(member)
+    scope.narrow_to(member.tenant_id)
     return member.user, member
 
 

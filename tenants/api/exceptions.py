@@ -1,16 +1,21 @@
 """Turns every failure into `{"error": {"code", "message"}}`, plus `field` when one is to blame."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import PermissionDenied, RequestDataTooBig, TooManyFieldsSent
+from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpResponse
 from rest_framework import exceptions
 from rest_framework.settings import api_settings
 
 from tenants.api.formats import encode_json
-from tenants.errors import Forbidden, Invalid, NotFound, SpaceError, TooLarge, Unauthenticated
+from tenants.errors import Forbidden, Invalid, NotFound, SpaceError, TooLarge, Unauthenticated, Unavailable
+
+log = logging.getLogger(__name__)
 
 _MAX_COMPLAINTS = 10
 _MAX_FIELD_NAME = 200
@@ -50,6 +55,10 @@ def as_space_error(exception: Exception) -> SpaceError | None:
             return SpaceError(
                 str(exception.detail), code=exception.default_code, status=exception.status_code
             )
+        case OperationalError() | InterfaceError() if settings.SPACE_ON_POSTGRESQL:
+            log.error("The database failed: %r", exception)
+            message = "The portal can't reach its database. The work may have been done in part."
+            return Unavailable(message, code="database_unavailable", retry_after=5)
         case Http404():
             return NotFound("Not found.")
         case PermissionDenied():

@@ -3,12 +3,10 @@
 import hashlib
 import hmac
 import json
-import threading
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
 from typing import Any, TypeVar, cast
-from weakref import WeakValueDictionary
 
 from django.utils import timezone
 from drf_spectacular.utils import OpenApiParameter, extend_schema
@@ -18,6 +16,7 @@ from rest_framework.response import Response
 from tenants import keys
 from tenants.api.authentication import ApiRequest
 from tenants.api.formats import encode_json
+from tenants.coordination import turns
 from tenants.errors import Conflict, Invalid, SpaceError
 from tenants.models import KeptReply
 from tenants.rights import Right
@@ -28,8 +27,6 @@ _MAX_KEY_LENGTH = 255
 
 Handler = TypeVar("Handler", bound=Callable[..., Response])
 
-_turns: WeakValueDictionary[str, Any] = WeakValueDictionary()
-_turns_lock = threading.Lock()
 _documented = extend_schema(
     parameters=[
         OpenApiParameter(HEADER, location="header", description="A repeat with this gets the first reply.")
@@ -50,9 +47,7 @@ def idempotent(handler: Handler) -> Handler:
         # Another key or role may have fewer rights, and must not be told this reply.
         caller = f"{member.pk} {member.role} {member.key and member.key.pk}"
         digest = hashlib.sha256(f"{caller} {key}".encode()).hexdigest()
-        with _turns_lock:
-            turn = _turns.setdefault(digest, threading.RLock())
-        with turn:
+        with turns.alone(f"reply {digest}", KEPT_FOR.total_seconds()):
             return _answer(request, digest, lambda: handler(view, request, **parts))
 
     return cast(Handler, _documented(once))

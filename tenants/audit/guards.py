@@ -7,22 +7,42 @@ from typing import Any
 
 from django.db import connections
 
-_REFUSE = "BEGIN SELECT RAISE(ABORT, 'The audit log is append-only.'); END"
-_TRIGGERS = {
-    "audit_no_update": "BEFORE UPDATE ON tenants_auditentry",
-    "audit_no_delete": "BEFORE DELETE ON tenants_auditentry "
-    "WHEN EXISTS (SELECT 1 FROM tenants_tenant WHERE id = OLD.tenant_id)",
+_REFUSAL = "'The audit log is append-only.'"
+_TENANT_EXISTS = "EXISTS (SELECT 1 FROM tenants_tenant WHERE id = OLD.tenant_id)"
+_ABORT = f"BEGIN SELECT RAISE(ABORT, {_REFUSAL}); END"
+_INSTALL = {
+    "sqlite": [
+        f"CREATE TRIGGER IF NOT EXISTS audit_no_update BEFORE UPDATE ON tenants_auditentry {_ABORT}",
+        "CREATE TRIGGER IF NOT EXISTS audit_no_delete BEFORE DELETE ON tenants_auditentry "
+        f"WHEN {_TENANT_EXISTS} {_ABORT}",
+    ],
+    "postgresql": [
+        "CREATE OR REPLACE FUNCTION guard_audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+        f"IF TG_OP = 'DELETE' THEN IF NOT {_TENANT_EXISTS} THEN RETURN OLD; END IF; END IF; "
+        f"RAISE integrity_constraint_violation USING MESSAGE = {_REFUSAL}; END $$",
+        "CREATE OR REPLACE TRIGGER audit_no_change BEFORE UPDATE OR DELETE ON tenants_auditentry "
+        "FOR EACH ROW EXECUTE FUNCTION guard_audit()",
+        "CREATE OR REPLACE TRIGGER audit_no_truncate BEFORE TRUNCATE ON tenants_auditentry "
+        "EXECUTE FUNCTION guard_audit()",
+    ],
+}
+_LIFT = {
+    "sqlite": ["DROP TRIGGER IF EXISTS audit_no_update", "DROP TRIGGER IF EXISTS audit_no_delete"],
+    # Its tables are altered in place, and portals may be serving meanwhile.
+    "postgresql": [],
 }
 
 
 def lift(using: str, plan: list[Any], **_: Any) -> None:
     if plan:
-        with connections[using].cursor() as cursor:
-            for name in _TRIGGERS:
-                cursor.execute(f"DROP TRIGGER IF EXISTS {name}")
+        _run(_LIFT, using)
 
 
 def install(using: str = "default", **_: Any) -> None:
+    _run(_INSTALL, using)
+
+
+def _run(statements: dict[str, list[str]], using: str) -> None:
     with connections[using].cursor() as cursor:
-        for name, when in _TRIGGERS.items():
-            cursor.execute(f"CREATE TRIGGER IF NOT EXISTS {name} {when} {_REFUSE}")
+        for statement in statements[connections[using].vendor]:
+            cursor.execute(statement)

@@ -17,14 +17,18 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import connection, connections, transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from tenants import audit
+from tenants.coordination import hints, turns
 from tenants.encryption.providers import Provider, ProviderError, Refused, SignedOut, provider_of
 from tenants.encryption.sealing import KEY_BYTES, KeyUnavailable, Pair
 from tenants.models import KeyState, OwnKey, Tenant
 
 log = logging.getLogger(__name__)
+
+HINT = "keys"
 
 # As shares of the lease.
 _RENEW_AFTER = 1 / 6
@@ -53,7 +57,9 @@ class Lease:
 
 _leases: dict[UUID, Lease] = {}
 # A row that was read before a revocation, or before its end, doesn't know of it.
-_revoked_at: dict[UUID, datetime | None] = {}
+_revoked_at: dict[UUID, datetime] = {}
+_taken_back: dict[UUID, datetime] = {}
+_noting = threading.Lock()
 _destroyed: set[UUID] = set()
 _turns: dict[UUID, threading.RLock] = {}
 _saving = ContextVar("saving", default=False)
@@ -65,8 +71,16 @@ def _now() -> float:
 
 
 def turn(tenant_id: UUID) -> threading.RLock:
-    """For whoever calls the tenant's provider or changes its wrapping."""
+    """For whoever calls the tenant's provider."""
     return _turns.setdefault(tenant_id, threading.RLock())
+
+
+@contextmanager
+def changing(tenant_id: UUID) -> Iterator[None]:
+    """For whoever changes the wrapping of the tenant's keys."""
+    with turns.alone(f"key {tenant_id}"), turn(tenant_id):
+        yield
+    hints.give(HINT)
 
 
 @contextmanager
@@ -104,7 +118,10 @@ def _on_a_loop() -> bool:
 
 
 def revoked_at(tenant: Tenant) -> datetime | None:
-    return _revoked_at.get(tenant.pk, tenant.key_revoked_at)
+    as_read = tenant.key_revoked_at
+    if as_read and (taken_back := _taken_back.get(tenant.pk)) and as_read <= taken_back:
+        as_read = None
+    return _revoked_at.get(tenant.pk, as_read)
 
 
 def seconds_left(tenant: Tenant) -> float | None:
@@ -194,7 +211,11 @@ def renew(tenant_id: UUID) -> None:
 
 @transaction.atomic
 def _record(own: OwnKey, lease: Lease) -> None:
-    if OwnKey.objects.filter(pk=own.pk).update(state=lease.state, problem=lease.problem):
+    if (
+        OwnKey.objects.filter(pk=own.pk)
+        .exclude(state=lease.state)
+        .update(state=lease.state, problem=lease.problem)
+    ):
         happened = {"available": "returned", "unreachable": "became_unreachable", "revoked": "refused"}
         with audit.acting_as(audit.Actor()):
             action = f"encryption_key.{happened[lease.state]}"
@@ -208,8 +229,28 @@ def hold(tenant_id: UUID, lease: Lease | None) -> None:
         _leases[tenant_id] = lease
 
 
-def note_revocation(tenant_id: UUID, at: datetime | None) -> None:
-    _revoked_at[tenant_id] = at
+def note_revocation(tenant_id: UUID, at: datetime, *, taken_back: bool = False) -> None:
+    with _noting:
+        if taken_back:
+            _taken_back[tenant_id] = at
+            _revoked_at.pop(tenant_id, None)
+        else:
+            _revoked_at[tenant_id] = at
+    hints.give(HINT)
+
+
+def catch_up() -> None:
+    """With what other processes have revoked, restored and deleted."""
+    ended = Tenant.objects.filter(Q(key_revoked_at__isnull=False) | Q(deleted_at__isnull=False))
+    with _noting:
+        rows = list(ended.values_list("pk", "key_revoked_at", "deleted_at"))
+        revoked = {pk: at for pk, at, _ in rows if at}
+        for pk in _revoked_at.keys() - revoked.keys():
+            _taken_back[pk] = _revoked_at.pop(pk)
+        _revoked_at.update(revoked)
+    for pk, _, deleted_at in rows:
+        if deleted_at:
+            note_destruction(pk)
 
 
 def note_destruction(tenant_id: UUID) -> None:
@@ -219,11 +260,17 @@ def note_destruction(tenant_id: UUID) -> None:
 
 def renew_due() -> None:
     """Returns at once. Each call has a thread of its own, so a slow provider delays no other tenant."""
-    for tenant_id in OwnKey.objects.values_list("tenant_id", flat=True):
-        lease = _leases.get(tenant_id)
-        if lease and not lease.seconds_left:
+    for lease in [*_leases.values()]:
+        if not lease.seconds_left:
             lease.keys = None
-        if lease is None or _now() - lease.asked >= _RENEW_AFTER * settings.SPACE_KEY_LEASE_SECONDS:
+    catch_up()
+    states = dict(OwnKey.objects.values_list("tenant_id", "state"))
+    for tenant_id in states.keys() | [*_leases]:
+        held = _leases.get(tenant_id)
+        # Another process has left that provider, or has just had another answer from it.
+        outdated = held is not None and held.state != states.get(tenant_id)
+        rest = 1 if outdated else _RENEW_AFTER * settings.SPACE_KEY_LEASE_SECONDS
+        if held is None or _now() - held.asked >= rest:
             threading.Thread(target=_renew_unless_busy, args=[tenant_id], name="key", daemon=True).start()
 
 

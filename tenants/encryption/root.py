@@ -65,16 +65,22 @@ def rotate(write: Callable[[str], None]) -> int:
     is_in_use()
     keys = [new_key(), *root_keys()]
     write("\n".join(key.hex() for key in keys))
-    with transaction.atomic():
-        keys = root_keys()
-        tenants = list(_wrapped_tenants())
-        for tenant in tenants:
-            Tenant.objects.filter(pk=tenant.pk).update(**Pair.of(tenant, keys).columns(tenant, keys[0]))
-            audit.record(tenant, "root_key.rotated")
-        InstallationKey.objects.update(wrapped=seal(keys[0], installation_key(), "installation", _OWNER))
-        # The old key goes only once every row, as it was written, opens without it.
-        for tenant in _wrapped_tenants():
-            Pair.of(tenant, keys[:1])
-        unseal(keys[:1], InstallationKey.objects.get().wrapped, "installation", _OWNER)
+    count = rewrap()
     write(keys[0].hex())
+    return count
+
+
+@transaction.atomic
+def rewrap() -> int:
+    """Under the file's first key. When this returns, the others are no longer needed."""
+    keys = root_keys()
+    tenants = list(_wrapped_tenants())
+    for tenant in tenants:
+        Tenant.objects.filter(pk=tenant.pk).update(**Pair.of(tenant, keys).columns(tenant, keys[0]))
+        audit.record(tenant, "root_key.rotated")
+    InstallationKey.objects.update(wrapped=seal(keys[0], installation_key(), "installation", _OWNER))
+    # Every row, as it was written, must open without them.
+    for tenant in _wrapped_tenants():
+        Pair.of(tenant, keys[:1])
+    unseal(keys[:1], InstallationKey.objects.get().wrapped, "installation", _OWNER)
     return len(tenants)

@@ -128,7 +128,9 @@ def expected(who, least, route, *, by_cookie):
         return "admitted"
     if least == "token":
         return "forbidden"
-    if who is None:
+    if least == "monitor":
+        return "hidden"
+    if who is None or least == "bearer":
         return "unknown"
     if least == "operator":
         return "admitted" if who == "operator" else "forbidden"

@@ -24,6 +24,7 @@ _KINDS = {
     "access-requests": "request",
     "requests": "request",
     **dict.fromkeys(("tenants", "sso", "switch"), "tenant"),
+    "nodes": "node",
     "templates": "template",
     "webhooks": "webhook",
     "terminals": "terminal",
@@ -37,6 +38,12 @@ _UNDOING = {
     "/budget": ("DELETE", None),
     "/tenant/session-defaults": ("PUT", {}),
 }
+
+
+def invited_node(name):
+    from sandboxes.actions import nodes
+
+    return str(nodes.invite(name)[0].pk)
 
 
 class World:
@@ -163,6 +170,9 @@ class World:
 
     def _invitation(self):
         return self._new("/invitations", email=f"{MARK}@example.com")
+
+    def _node(self):
+        return self.portal.backstage(invited_node, f"node-{secrets.token_hex(4)}")
 
     def _key(self):
         return self._new("/api-keys", name=MARK)

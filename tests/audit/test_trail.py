@@ -1,6 +1,7 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from tests.sandboxes.driving import Box, every, ok, sql
@@ -45,7 +46,7 @@ def test_concurrent_writers_make_one_chain_that_the_database_guards(portal, team
         list(pool.map(lambda _: ok(team.get("/audit/export")), range(16)))
     assert len(every(team, "/audit", action="audit.exported")) == before + 16
     for statement in ("UPDATE tenants_auditentry SET action = 'x'", "DELETE FROM tenants_auditentry"):
-        with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        with pytest.raises((sqlite3.IntegrityError, psycopg.IntegrityError), match="append-only"):
             sql(portal, statement)
 
     checkpoint = ok(team.get("/audit/verify"))["checkpoint"]

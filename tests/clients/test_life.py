@@ -138,7 +138,7 @@ def test_the_secret_is_nowhere_even_after_a_server_echoed_it(portal, new_box, tm
         "memory": (dump.read_bytes(), "control-server"),
         "inside": (box.sh(f"sudo sh -c '{as_root}'").encode(), token.placeholder),
         "network log": (json.dumps(logged(box, status=401)).encode(), api.host),
-        "database": (_contents(portal.data_dir.glob("portal.sqlite3*")), token.name),
+        "database": (portal.database_bytes(), token.name),
         "node's disk": (_contents([*on_node.glob("*.json"), *on_node.glob("run/*.json")]), "epoch"),
         "portal's log": (portal.log.encode(), portal.url),
     }

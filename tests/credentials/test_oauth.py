@@ -64,7 +64,7 @@ def test_a_sign_in_lets_the_sandbox_in_and_its_tokens_are_nowhere(stage):
     stage.connect()
     assert stage.call().startswith("good ****")
     (issued,) = stage.provider.issued
-    kept = b"".join(path.read_bytes() for path in stage.portal.data_dir.glob("portal.sqlite3*"))
+    kept = stage.portal.database_bytes()
     for name in ("access_token", "refresh_token"):
         assert issued[name].encode() not in kept and issued[name] not in stage.portal.log
 

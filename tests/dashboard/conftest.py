@@ -1,4 +1,5 @@
 import pytest
+from django.utils import timezone
 
 from sandboxes.models import Node, Session, State
 from tenants.actions.tenants import create_tenant
@@ -14,7 +15,7 @@ def member(client, db):
 
 @pytest.fixture
 def node(db):
-    return Node.objects.create(name="away")
+    return Node.objects.create(greeted_at=timezone.now(), name="away")
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
 import secrets
 import time
 from itertools import count
+from unittest.mock import patch
 
 import pytest
+from django.utils import timezone
 
 from network import refresh
 from sandboxes import lifecycle, node_calls
+from sandboxes.fleet import placement
 from sandboxes.models import Node, Session, State
 from space_runtime.egress import Policy
 from tenants.actions.tenants import add_member, create_tenant
@@ -20,10 +23,11 @@ class Row:
     """A session without a sandbox, and the calls that its gateway would make."""
 
     def __init__(self, member, *, hidden=False, **wishes):
-        self.node = Node.objects.get_or_create(name="node", token_digest="0")[0]
+        self.node = Node.objects.get_or_create(name="node", defaults={"greeted_at": timezone.now()})[0]
         self.session = Session(tenant=member.tenant, node=self.node, name="work")
         self.session.set_env({})
-        lifecycle.add(self.session, None if hidden else member, **wishes)
+        with patch.object(placement, "choose", return_value=self.node):
+            lifecycle.add(self.session, None if hidden else member, **wishes)
         lifecycle.change(self.session, state=State.RUNNING)
         self.path = f"/sessions/{self.session.pk}"
 

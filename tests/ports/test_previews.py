@@ -229,7 +229,7 @@ def test_share_links_expire_and_end_with_their_revocation_or_their_makers_key(po
         assert all(map(is_cut, held))
     assert ok(site.get("/share-links"))["results"] == []
     assert (len(audited(site, "share_link.created")), len(audited(site, "share_link.revoked"))) == (3, 1)
-    stored = b"".join(path.read_bytes() for path in portal.data_dir.glob("portal.sqlite3*"))
+    stored = portal.database_bytes()
     assert link["token"].encode() not in stored and link["token"] not in portal.log
 
 

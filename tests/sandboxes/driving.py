@@ -3,9 +3,7 @@
 import itertools
 import json
 import re
-import sqlite3
 import time
-from contextlib import closing
 from urllib.parse import quote, urlencode
 
 from websockets.sync.client import connect
@@ -38,8 +36,7 @@ def every(api, url, **params):
 
 
 def sql(portal, statement, *values):
-    with closing(sqlite3.connect(portal.data_dir / "portal.sqlite3", timeout=30)) as database, database:
-        return database.execute(statement, values).fetchall()
+    return portal.sql(statement, *values)
 
 
 def set_role(portal, client, role):
@@ -179,6 +176,7 @@ class Terminal:
             if headers is None
             else headers,
             proxy=None,
+            ssl=box.portal.verify if (base or box.portal.ws_url).startswith("wss:") else None,
             ping_interval=None,
             close_timeout=1,
         ).__enter__()

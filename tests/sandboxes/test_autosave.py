@@ -9,6 +9,7 @@ from sandboxes import autosave, guests, links, orders, reconciler
 from sandboxes.models import State
 from space_runtime.wire import WireError
 from tenants.actions.operating import set_quotas
+from tenants.coordination import turns
 from tenants.errors import SpaceError
 from tests.snapshots.stored import ago
 
@@ -66,12 +67,12 @@ def test_a_failing_save_backs_off_and_is_shown_until_one_works(past, node):
     node.roll(WireError("store_error", "No space left on device."))
     assert node.roll() is None
     assert "No space left" in past.get()["rolling"]["problem"]
-    autosave._saves.worked(past.session)
+    autosave._saves.worked(past.session.pk)
 
     assert node.roll(memory_error="A process holds a device.") is True
     assert node.roll() is False
     assert "holds a device" in past.get()["rolling"]["problem"]
-    autosave._memory_saves.worked(past.session)
+    autosave._memory_saves.worked(past.session.pk)
     assert node.roll() is True and past.get()["rolling"]["problem"] is None
     assert [each["kind"] for each in past.get("/events")["results"]] == ["failed", "failed"]
 
@@ -87,7 +88,7 @@ def test_a_hint_waits_for_a_turn_that_is_taken(past, monkeypatch):
     looked = threading.Event()
     monkeypatch.setattr(links, "find", lambda _: True)
     monkeypatch.setattr(reconciler._news, "_look", lambda *_: looked.set())
-    with links.turn(past.session.pk, 0):
+    with turns.turn(past.session.pk, 0):
         reconciler.hear_hint(past.session.node_id, past.session.pk)
         assert not looked.wait(0.2)
     assert looked.wait(60)

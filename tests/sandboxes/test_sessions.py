@@ -39,8 +39,7 @@ def test_env_reaches_commands_but_no_reply_log_or_database(portal, new_box):
     assert box.sh('echo "$TOKEN $PORT"') == f"{secret} 8080\n"
     assert box.details["env_names"] == ["PORT", "TOKEN"]
     assert secret not in box.get().text + portal.log
-    for path in portal.data_dir.glob("portal.sqlite3*"):
-        assert secret.encode() not in path.read_bytes()
+    assert secret.encode() not in portal.database_bytes()
 
 
 @pytest.mark.parametrize(

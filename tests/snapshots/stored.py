@@ -30,7 +30,9 @@ class Past:
 
     def __init__(self, member, **fields):
         node, _ = Node.objects.get_or_create(
-            name="away", backends=[{"name": "gvisor", "memory_snapshots": True, "losses": []}]
+            name="away",
+            backends=[{"name": "gvisor", "memory_snapshots": True, "losses": []}],
+            defaults={"greeted_at": timezone.now()},
         )
         self.member, self.tenant = member, member.tenant
         usual = {"tenant": member.tenant, "node": node, "state": State.PAUSED, "backend": "gvisor"}

@@ -8,12 +8,13 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from sandboxes import links, storage
+from sandboxes import storage
 from sandboxes.models import State
 from snapshots.actions import pressure, retention
 from snapshots.actions.collection import live_roots
 from snapshots.actions.history import output_of
 from tenants.actions.operating import set_quotas
+from tenants.coordination import turns
 from tests.snapshots.filling import fill_history
 from tests.snapshots.stored import Past, ago
 
@@ -81,7 +82,7 @@ def test_a_session_that_is_being_changed_or_bisected_is_left_for_next_time(past,
     monkeypatch.setattr(retention, "_TURN_SECONDS", 0)
     old, head = past.save(ago(days=9)), past.save(ago(days=8))
     with ThreadPoolExecutor(1) as other, ExitStack() as turn:
-        other.submit(turn.enter_context, links.turn(past.session.pk, 0)).result()
+        other.submit(turn.enter_context, turns.turn(past.session.pk, 0)).result()
         retention.expire_due()
         other.submit(turn.close).result()
     assert past.session.snapshots.count() == 2
@@ -134,7 +135,7 @@ def test_near_its_quota_a_tenant_is_warned_and_old_dense_memory_goes_first(past)
 def test_the_room_that_pauses_need_is_never_touched(past, monkeypatch, free_mb, warns, memory, files):
     monkeypatch.setattr(storage, "free_bytes", lambda: free_mb * MIB)
     monkeypatch.setattr(storage, "_memory_in_use", {})
-    storage.note_usage(past.session.node_id, [{"usage": {"memory_mb": mb}} for mb in (872, 0)])
+    storage.note_usage(past.session.node_id, [872, 0])
     room = storage.Room.of(past.tenant)
     assert (bool(room.warning), room.for_memory(100), room.for_files) == (warns, memory, files)
 

@@ -14,7 +14,6 @@ from snapshots.actions.bisecting import choosing, searches
 from snapshots.actions.history import commands_of
 from snapshots.models import Snapshot, Verdict
 from space_portal import store_check
-from space_portal.data_folder import DataFolder
 from space_runtime.layer import capture_folder
 from space_runtime.store import Manifest, PathError, open_store
 from space_runtime.store.entries import Entry, EntryType
@@ -60,7 +59,7 @@ class Shelf:
         return self.put(lambda writer: writer.put_manifest(Manifest(tree, self.template)))[0]
 
     def check(self, capsys):
-        return store_check.run(DataFolder(self.folder)), capsys.readouterr().out
+        return store_check.run(), capsys.readouterr().out
 
 
 def bare_week(session, trees=lambda number: "0" * 64):
@@ -76,7 +75,7 @@ def bare_week(session, trees=lambda number: "0" * 64):
 
 @pytest.fixture
 def shelf(db, settings, tmp_path):
-    settings.SPACE_STORE_DIR = tmp_path / "store"
+    settings.SPACE_STORE = tmp_path / "store"
     return Shelf(tmp_path)
 
 

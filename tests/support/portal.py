@@ -5,27 +5,44 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from uuid import UUID
 
 import httpx
+import psycopg
 
 from tests.support import eventually, mocks, processes
 from tests.support.backstage import Backstage, printed_by_space
+from tests.support.services import new_database
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SPACE = [sys.executable, "-m", "space_portal"]
 START_SECONDS = 280  # Enough to build the template, if `./space test` hasn't.
+# Set by `./space test --postgresql`: the URL of a database that each portal gets a copy of.
+TEMPLATE_DATABASE = "TEST_TEMPLATE_DATABASE"
 
 
 def child_environment(extra=()):
     """Without the developer's own portal settings, but with their cache and their choice of backend."""
     kept = ("SPACE_CACHE_DIR", "SPACE_BACKENDS")
     ours = {name: value for name, value in os.environ.items() if name in kept or name[:6] != "SPACE_"}
+    ours.pop("DATABASE_URL", None)
     return {**ours, "PYTHONPATH": str(CHECKOUT), **dict(extra)}
+
+
+def _as_in_sqlite(value):
+    return (
+        value.hex
+        if isinstance(value, UUID)
+        else json.dumps(value)
+        if isinstance(value, list | dict)
+        else value
+    )
 
 
 class Portal:
@@ -35,6 +52,9 @@ class Portal:
         self.folder = Path(tempfile.mkdtemp(prefix="space-"))
         self.data_dir = self.folder / "data"
         self.env = {**mocks.operator_settings(self.folder), **(env or {})}
+        if url := os.environ.get(TEMPLATE_DATABASE):
+            self.env.setdefault("DATABASE_URL", new_database(url, like=url.rpartition("/")[2]))
+        self.verify = True
         self.args = list(args)
         self.port = 0
         self.process = self.url = self.api_key = self.api = None
@@ -121,9 +141,32 @@ class Portal:
         """The last set-password link that it printed."""
         return re.findall(r"http\S+#\w+", self.log)[-1]
 
-    def client(self, api_key=None):
+    def sql(self, statement, *values):
+        """Ids and JSON come back as SQLite keeps them, from either database."""
+        if url := self.env.get("DATABASE_URL"):
+            with psycopg.connect(url, cursor_factory=psycopg.ClientCursor) as database:
+                done = database.execute(statement.replace("%", "%%").replace("?", "%s"), values)
+                return [tuple(map(_as_in_sqlite, row)) for row in done] if done.description else []
+        with closing(sqlite3.connect(self.data_dir / "portal.sqlite3", timeout=30)) as database, database:
+            return database.execute(statement, values).fetchall()
+
+    def database_bytes(self):
+        """All that its database holds, to look for what it must not."""
+        if "DATABASE_URL" not in self.env:
+            return b"".join(path.read_bytes() for path in self.data_dir.glob("portal.sqlite3*"))
+        tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        values = (each for (table,) in tables for row in self.sql(f"SELECT * FROM {table}") for each in row)
+        return b" ".join(each if isinstance(each, bytes) else str(each).encode() for each in values)
+
+    def client(self, api_key=None, url=None):
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        client = httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=120, trust_env=False)
+        client = httpx.Client(
+            base_url=f"{url or self.url}/api/v1",
+            headers=headers,
+            timeout=120,
+            trust_env=False,
+            verify=self.verify,
+        )
         self._clients.append(client)
         return client
 

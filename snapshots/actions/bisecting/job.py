@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from sandboxes import lifecycle, links
+from sandboxes import lifecycle
 from sandboxes.actions.sessions import delete_session
 from sandboxes.models import Session
 from sandboxes.replies import ANSWER_SECONDS
@@ -17,6 +17,7 @@ from snapshots.actions.bisecting import choosing, trials
 from snapshots.actions.bisecting.searches import finish
 from snapshots.models import Bisection, BisectionState, BisectionStep
 from tenants import keys
+from tenants.coordination import scope, turns
 from tenants.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -34,8 +35,8 @@ def advance_all() -> None:
     try:
         _delete_stray_forks()
         running = Bisection.objects.filter(state=BisectionState.RUNNING).order_by("advanced_at")
-        for pk in list(running.values_list("pk", flat=True)):
-            with links.turn(pk, 0) as taken:
+        for pk, tenant_id in list(running.values_list("pk", "session__tenant")):
+            with turns.turn(pk, 0) as taken, scope.within(tenant_id):
                 if taken:
                     _advance_safely(pk)
     finally:

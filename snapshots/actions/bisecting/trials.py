@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from sandboxes import admission, guests, lifecycle, links, replies, vaults
 from sandboxes.actions.sessions import delete_session
+from sandboxes.fleet import placement
 from sandboxes.models import Session
 from sandboxes.output import TEXT, Collector, Result
 from sandboxes.replies import ANSWER_SECONDS, Command, GuestStream, Output
@@ -17,6 +18,7 @@ from snapshots.models import Bisection, BisectionStep, Snapshot, Verdict
 from space_runtime.store import Manifest
 from space_runtime.wire import Message
 from tenants import keys
+from tenants.coordination import turns
 from tenants.errors import SpaceError, Unavailable
 from tenants.models import Tenant
 
@@ -46,7 +48,9 @@ def advance(bisection: Bisection, step: BisectionStep) -> bool:
         if step.fork and step.overdue_at:
             return _look(step, step.fork)
         return _begin(bisection, step)
-    except Unavailable:
+    except Unavailable as error:
+        if error.code == placement.NO_ROOM:
+            _change(step, attempts=attempts, note=f"It is waiting. {error.message}")
         raise  # The node is away or the server is stopping, which says nothing of the snapshot.
     except admission.REFUSALS as error:
         # Nor does a full quota. The step waits for room, and a try that was refused doesn't count.
@@ -71,13 +75,13 @@ def _begin(bisection: Bisection, step: BisectionStep) -> bool:
     if step.attempts >= _ATTEMPTS:
         return _judge(step, Verdict.SKIPPED, note=f"Its test was cut short {_ATTEMPTS} times.")
     lifecycle.refuse_during_shutdown()
-    if not links.find(session.node_id):
+    if not links.linked_nodes():
         return False
     admission.admit_new(session)
     _change(step, attempts=step.attempts + 1)
     fork = _new_fork(bisection, snapshot)
     # The turn comes first, or the reconciler would take the new row for one that was cut short.
-    with links.turn(fork.pk, 0):
+    with turns.turn(fork.pk, 0):
         with transaction.atomic():
             lifecycle.add(fork, None, origin=session, credentials=bisection.credentials)
             if not _change(step, fork=fork):
@@ -97,7 +101,7 @@ def _begin(bisection: Bisection, step: BisectionStep) -> bool:
 
 def _new_fork(bisection: Bisection, snapshot: Snapshot) -> Session:
     session = bisection.session
-    inherited = ("tenant", "node", "backend", "template", "template_address", "own_rules_only")
+    inherited = ("tenant", "node", "node_labels", "backend", "template", "template_address", "own_rules_only")
     with_memory = bisection.with_env and snapshot.has_memory
     fork = Session(
         **{field: getattr(session, field) for field in inherited},

@@ -17,7 +17,7 @@ const MONO_PX = 6.7;
 const LONGEST_LABEL_PX = 260;
 const LONG_WAIT_MS = 10 * MINUTE;
 const MOST_FAILURES_IN_CROWD = 40;
-const TROUBLES = ["limit", "failed", "files_lost", "storage"];
+const TROUBLES = ["limit", "failed", "files_lost", "files_rescued", "storage"];
 
 const classes = (...names) => names.filter(Boolean).join(" ");
 export const levelOf = (mark) => (mark.abandoned ? SNAPSHOTS.branch : SNAPSHOTS.trunk);

@@ -6,6 +6,7 @@ const UNNAMED = {
   pause: "At a pause",
   rewind: "Before a rewind",
   restore: "Before a restore",
+  rescue: "Files from a lost node",
   fork: "At a fork",
   rolling: "Automatic snapshot",
   command: "After a command",

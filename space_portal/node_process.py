@@ -1,25 +1,31 @@
-"""The node that `space up` runs as its child."""
+"""A node as a child process, which is started again if it dies."""
 
 import logging
 import os
 import subprocess
 import sys
 import time
-
-from space_portal.data_folder import DataFolder
+from pathlib import Path
 
 logger = logging.getLogger(__name__)
 
 _FIRST_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 15
 _STOP_SECONDS = 60
+_NOT_FOR_NODES = ("DATABASE_URL", "REDIS_URL", "SPACE_JOIN_TOKEN", "SPACE_METRICS_TOKEN")
 
 
-class LocalNode:
-    def __init__(self, folder: DataFolder, portal_url: str, token: str) -> None:
+def node_command(folder: Path, kit: Path) -> list[str]:
+    return [sys.executable, "-P", "-m", "space_runtime.node", "--data-dir", str(folder), "--kit", str(kit)]
+
+
+class NodeProcess:
+    def __init__(
+        self, folder: Path, kit: Path, portal_url: str, token: str, *, store: Path | None = None
+    ) -> None:
         self._command = [
-            *(sys.executable, "-P", "-m", "space_runtime.node"),
-            *("--data-dir", str(folder.node), "--store", str(folder.store), "--kit", str(folder.kit)),
+            *node_command(folder, kit),
+            *(("--store", str(store)) if store else ()),
             *("--portal", f"ws{portal_url.removeprefix('http')}/ws/node", "--parent", str(os.getpid())),
         ]
         self._token = token
@@ -42,9 +48,10 @@ class LocalNode:
             self._started_at = now
             self._process = subprocess.Popen(
                 self._command,
-                env={**os.environ, "SPACE_NODE_TOKEN": self._token},
+                env={name: value for name, value in os.environ.items() if name not in _NOT_FOR_NODES}
+                | {"SPACE_NODE_TOKEN": self._token},
                 stdin=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-C must reach only the portal, which pauses sessions first.
+                start_new_session=True,  # Ctrl-C must reach only the parent, which sees to sessions first.
             )
 
     def stop(self) -> None:

@@ -1,0 +1,165 @@
+"""Takes sessions off nodes that are lost or are being drained, and starts them elsewhere."""
+
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from sandboxes import events, lifecycle, links, vaults
+from sandboxes.actions.sessions import delete_session
+from sandboxes.backoff import Backoff
+from sandboxes.fleet import leases, placement
+from sandboxes.lanes import Lanes
+from sandboxes.models import AWAKE, ON_THE_WAY, DoomedVault, EventKind, PauseReason, Session, State, Stray
+from space_runtime.wire import Message
+from tenants import audit
+from tenants.coordination import turns
+from tenants.errors import SpaceError, Unavailable
+
+log = logging.getLogger(__name__)
+
+# A drain waits this long for a session to be between two calls.
+_QUIET_WAIT = timedelta(seconds=60)
+_UNMOVABLE_REST_SECONDS = 300
+
+_lanes = Lanes("move", 8)
+_waiting, _failing, _unmovable = Backoff(5), Backoff(120), Backoff()
+
+
+def tend() -> None:
+    """Returns at once. Any process may call it."""
+    lost = list(leases.lapsed().values_list("pk", flat=True))
+    stranded = Session.objects.filter(AWAKE, node__in=lost)
+    # A held session loses nothing by waiting for its node, until someone wants it.
+    stranded = stranded.filter(~Q(state=State.PAUSED) | Q(node__revoked_at__isnull=False))
+    due = Session.objects.filter(pause_reason__in=ON_THE_WAY, state=State.PAUSED)
+    for sessions, step in ((stranded, _leave_lost_node), (due, _go_on)):
+        for pk, node_id in sessions.filter(tenant__deleted_at=None).values_list("pk", "node"):
+            if not _waiting.resting(pk) and not _failing.resting(pk):
+                _lanes.soon(node_id, pk, partial(_with_turn, pk, step))
+    for doomed in DoomedVault.objects.filter(node__in=lost):
+        vaults.destroy_one_off(doomed.session_id)  # Without the session's row, no node may write to it.
+        doomed.delete()
+
+
+def _with_turn(session_id: UUID, step: Callable[[Session], None]) -> None:
+    with turns.turn(session_id, 0) as taken:
+        if not taken or lifecycle.shutting_down.is_set():
+            return
+        if session := Session.objects.filter(pk=session_id).first():
+            try:
+                with lifecycle.exclusively(session):
+                    step(session)
+            except SpaceError as error:
+                if error.code in (placement.NO_ROOM, links.NODE_AWAY):
+                    return _waiting.failed(session_id, 1)
+                log.warning("Session %s could not be started on another node: %s", session_id, error.message)
+                return _failing.failed(session_id, 2)
+        _waiting.worked(session_id)
+        _failing.worked(session_id)
+
+
+def _leave_lost_node(session: Session) -> None:
+    node = session.node
+    if not leases.lapsed().filter(pk=node.pk).exists():
+        return
+    if session.state == State.PAUSED:
+        return lifecycle.forget_if_lost(session)
+    if not node.revoked_at:
+        # With nowhere to go it stays, and loses nothing if its node comes back.
+        placement.choose(session, steady_only=True)
+    if session.throwaway:
+        return delete_session(session)
+    wanted_pause = session.state == State.PAUSING and session.pause_reason != PauseReason.MOVING
+    reason = session.pause_reason if wanted_pause else PauseReason.NODE_LOST
+    with transaction.atomic():
+        audit.record(session.tenant, "sandbox.lost", session, node=node.name, epoch=session.epoch)
+        _record_loss(session)
+        lifecycle.change(session, state=State.PAUSED, pause_reason=reason, held=False)
+    _go_on(session)
+
+
+def _record_loss(session: Session) -> None:
+    node = session.node
+    if session.state == State.STARTING:  # Nobody has worked in it yet.
+        if session.held:
+            events.record(session, EventKind.PROCESSES_LOST, f"Node “{node}” was lost, with its processes.")
+        return
+    rescuable = not (session.one_off or node.revoked_at)
+    if rescuable:
+        as_it_is = {"epoch": session.epoch, "head": session.head, "tree": session.tree}
+        Stray.objects.get_or_create(session=session, node=node, defaults=as_it_is)
+    saved_at = _saved_at(session)
+    heard_at = max((node.leased_until or saved_at) - leases.length(), saved_at)
+    seconds = round((heard_at - saved_at).total_seconds())
+    origin = "its last snapshot" if session.manifest else "its template"
+    message = (
+        f"Node “{node}” was lost, so it goes on from {origin}. What it did after {saved_at:%H:%M:%S} UTC is "
+        f"lost: {_in_words(seconds)} until the node was last heard from."
+    )
+    if not session.has_memory:
+        message += " That holds only files, so its processes are lost too."
+    if rescuable:
+        message += " If the node comes back, its unsaved files are kept as a snapshot."
+    details = {"node": node.name, "saved_at": saved_at.isoformat(), "lost_seconds": seconds}
+    events.record(session, EventKind.FILES_LOST, message, snapshot=session.head, details=details)
+
+
+def _saved_at(session: Session) -> datetime:
+    """A resume or a rewind also leaves nothing unsaved."""
+    taken = session.snapshots.filter(pk__in=[session.head]).values_list("created_at", flat=True).first()
+    started = session.events.filter(kind__in=(EventKind.RESUMED, EventKind.REWOUND)).order_by("-created_at")
+    moments = (taken, started.values_list("created_at", flat=True).first(), session.created_at)
+    return max(each for each in moments if each)
+
+
+def _in_words(seconds: int) -> str:
+    return f"{seconds} s" if seconds < 120 else f"{round(seconds / 60):,} minutes"
+
+
+def _go_on(session: Session) -> None:
+    if session.state != State.PAUSED or (reason := session.pause_reason) not in ON_THE_WAY:
+        return
+    try:
+        lifecycle.resume(session)
+    finally:
+        if session.pause_reason == PauseReason.START_FAILED:  # The store may be back by the next try.
+            lifecycle.change(session, pause_reason=reason)
+
+
+def should_leave(session: Session, status: Message) -> bool:
+    """Of a running session: whether a drain wants it moved now."""
+    node = session.node
+    if node.draining_since is None or _unmovable.resting((session.pk, node.drain_forced)):
+        return False
+    if node.drain_forced:
+        return True
+    # These would lose their processes, or end soon by themselves.
+    if not session.saves_memory or session.throwaway or session.one_off:
+        return False
+    return bool(not status.get("in_a_call") or timezone.now() - node.draining_since >= _QUIET_WAIT)
+
+
+def leave(session: Session) -> None:
+    """With its turn. It stays if no other node has room, or if it would lose processes unasked."""
+    try:
+        placement.choose(session)
+    except Unavailable:
+        return
+    lifecycle.pause(session, PauseReason.MOVING)
+    if session.held and session.node.drain_forced:
+        evict(session)
+    elif session.held:
+        _unmovable.failed((session.pk, False), _UNMOVABLE_REST_SECONDS)
+    _with_turn(session.pk, _go_on)
+
+
+def evict(session: Session) -> None:
+    """Of a held session, with its turn."""
+    why = "Its node was drained by force, and its processes could not be saved. Its files are saved."
+    lifecycle.let_go(session, why)
