@@ -8,6 +8,7 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
+from builds import data_packages
 from builds.actions.archives import store_archive
 from builds.limits import MAX_TEMPLATES
 from builds.models import Build, Origin
@@ -26,12 +27,6 @@ from tenants.quotas import locked
 from tenants.rights import Right
 
 DATA = "data"
-DATA_COMMANDS = [
-    "pip install --progress-bar off --no-cache-dir numpy pandas matplotlib pillow",
-    "pip install --progress-bar off --no-cache-dir e2b-charts || echo 'Charts will come without their data.'",
-    # Makes matplotlib's list of fonts, which would otherwise be among the first chart's changes.
-    "python -c 'import matplotlib.pyplot'",
-]
 
 # Sent with `template` inside the transaction in which it becomes ready or fails.
 build_ended = Signal()
@@ -108,7 +103,7 @@ def data_template(member: Member) -> Template:
     with transaction.atomic():
         locked(member.tenant_id)
         earlier.filter(state=TemplateState.FAILED).delete()
-        return usable.first() or create_template(member, name=DATA, commands=DATA_COMMANDS)
+        return usable.first() or create_template(member, name=DATA, commands=data_packages.COMMANDS)
 
 
 def files_alone(template: Template, tree: str) -> str:
