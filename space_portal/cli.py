@@ -11,6 +11,7 @@ from uuid import UUID
 from space_client import commands as client_commands
 from space_portal import (
     account_commands,
+    bundle_command,
     environment,
     fleet_commands,
     joined_node,
@@ -91,6 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     joined_node.add_parser(commands, common)
     node_commands.add_parsers(commands, common)
     backup_commands.add_parsers(commands, common)
+    bundle_command.add_parsers(commands)
 
     store = commands.add_parser("store", help="look after the store of snapshots").add_subparsers(
         required=True, metavar="ACTION"

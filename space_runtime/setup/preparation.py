@@ -13,6 +13,7 @@ from pathlib import Path
 from space_runtime.host.identity import Identity, detect
 from space_runtime.setup import machine, template, wheels
 from space_runtime.setup.apt import Apt
+from space_runtime.setup.bundle import STORE, Bundle, damaged
 from space_runtime.setup.cache import Progress, private_folder, require_own, setup_lock
 from space_runtime.setup.helpers import BWRAP, RUNSC, Helper
 from space_runtime.setup.kit import Kit, Problem, SetupError
@@ -42,11 +43,11 @@ def prepare(
     try:
         machine.require_linux()
         require_own(cache)
+        setup = _Preparation(cache, progress, retry)
     except OSError as error:
         return Kit(cache, problems=[Problem(f"The cache can't be used: {error}", _CHECK_CACHE)])
     except SetupError as error:
         return Kit(cache, problems=[error.problem])
-    setup = _Preparation(cache, progress, retry)
     runsc, bwrap = setup.helper(RUNSC), setup.helper(BWRAP)
     if not trees:
         return Kit(cache, None, None, runsc, bwrap, setup.problems)
@@ -57,7 +58,7 @@ def prepare(
             recipe, built = previous.recipe, kept
     with setup.noting("The base template could not be made."):
         identity = detect()
-        wanted = Recipe.wanted(identity)
+        wanted = Recipe.wanted(identity, setup.bundle)
         made = setup.cached(wanted)
         if made or wanted.name != recipe:
             made = made or setup.build(wanted, identity)
@@ -83,6 +84,7 @@ class _Preparation:
         self.cache = cache
         self.progress = progress
         self.retry = retry
+        self.bundle = Bundle.find()
         self.problems: list[Problem] = []
 
     @contextmanager
@@ -97,6 +99,8 @@ class _Preparation:
 
     def helper(self, helper: Helper) -> list[Path]:
         """One on PATH may fail the node's probe, so the cache gets its own as well."""
+        if self.bundle:
+            return self._bundled_helper(helper, self.bundle)
         if not helper.in_cache(self.cache):
             known = len(self.problems)
             with self.noting(f"{helper.program} could not be fetched.", helper.by_hand), self._lock():
@@ -107,11 +111,21 @@ class _Preparation:
                 del self.problems[known:]
         return helper.on_path() + helper.in_cache(self.cache)
 
+    def _bundled_helper(self, helper: Helper, bundle: Bundle) -> list[Path]:
+        found, known = helper.on_path(), len(self.problems)
+        with self.noting(f"{helper.program} is missing.", helper.by_hand):
+            found.append(helper.from_bundle(self.cache, bundle, self.progress))
+        if found:
+            del self.problems[known:]
+        return found
+
     def cached(self, recipe: Recipe) -> Built | None:
         built = recipe.recorded(self.cache)
         return built if built and _holds(open_store(self.cache / "store").public_vault(), built) else None
 
     def build(self, recipe: Recipe, identity: Identity) -> Built:
+        if self.bundle and not recipe.tarball:
+            return self._take_from(self.bundle, recipe)
         machine.require_namespaces()
         with self._lock() as lock:
             if not self.cached(recipe):
@@ -120,6 +134,18 @@ class _Preparation:
                     self._run_builder(recipe, identity, lock)
         built = self.cached(recipe)
         assert built, "the builder records its trees before it succeeds"
+        return built
+
+    def _take_from(self, bundle: Bundle, recipe: Recipe) -> Built:
+        made, store = bundle.manifest, open_store(self.cache / "store")
+        built = Built(made.template if recipe.user_id else made.single_id_template, made.interpreter)
+        with self._lock():
+            bundle.require_whole(self.cache, self.progress)
+            self.progress("Taking the base template from the bundle")
+            store.import_public(open_store(bundle.root / STORE))
+            if not _holds(store.public_vault(), built):
+                raise damaged("its store lacks the template that its manifest names")
+            recipe.record(self.cache, built)
         return built
 
     def _download(self) -> tuple[list[Path], list[Path]]:

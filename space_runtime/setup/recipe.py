@@ -11,6 +11,7 @@ from space_runtime import furnishing
 from space_runtime.host.identity import Identity
 from space_runtime.setup import template, wheels
 from space_runtime.setup.bootstrap import PACKAGE_SETTINGS
+from space_runtime.setup.bundle import Bundle
 from space_runtime.setup.cache import fingerprint, private_folder, write_atomically
 from space_runtime.setup.kit import SetupError
 
@@ -33,7 +34,7 @@ class Recipe:
     tarball: Path | None
 
     @classmethod
-    def wanted(cls, identity: Identity) -> Self:
+    def wanted(cls, identity: Identity, bundle: Bundle | None = None) -> Self:
         user_id = 0 if identity.mode == "single" else 1000
         tarball = None
         origin: object = (
@@ -49,6 +50,9 @@ class Recipe:
                 what = f"{TARBALL_SETTING} names {tarball}, which is not a file that this user can read."
                 raise SetupError(what, "Correct the setting, or unset it.")
             origin = (str(tarball), tarball.stat().st_size, tarball.stat().st_mtime_ns)
+        elif bundle:
+            # So that a newer bundle's template takes the place of an older one's.
+            origin = (bundle.manifest.template, bundle.manifest.interpreter)
         finish = (template.REVISION, furnishing.FILES, furnishing.DEFAULT_FILES, user_id)
         return cls(fingerprint(platform.machine(), origin, finish), user_id, tarball)
 

@@ -1,0 +1,41 @@
+"""Downloads the wheels that go into an offline bundle, through this machine's pip."""
+
+import platform
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from space_runtime.setup.bundle import python_version
+from space_runtime.setup.kit import SetupError
+
+# Left to itself pip picks wheels for this machine's glibc, which may be newer than the offline machine's.
+_GLIBC_MINOR = 28
+GLIBC = f"2.{_GLIBC_MINOR}"
+
+_PIP = Path(__file__).with_name("pip-requirements.txt")
+
+
+def download_locked(lock_file: Path, into: Path) -> Path:
+    """Returns the wheel of pip, which comes with them."""
+    files = ["-r", str(lock_file), "-r", str(_PIP)]
+    download(["--no-deps", "--require-hashes", *files], python_version(), into)
+    (pip,) = into.glob("pip-*.whl")
+    return pip
+
+
+def download(wanted: Sequence[str], python: str, into: Path) -> None:
+    tags = [*(f"manylinux_2_{minor}" for minor in range(_GLIBC_MINOR, 4, -1)), "manylinux2014"]
+    target = [f"--python-version={python}", *(f"--platform={tag}_{platform.machine()}" for tag in tags)]
+    pip = [sys.executable, "-I", "-m", "pip", "download", "--quiet", "--disable-pip-version-check"]
+    result = subprocess.run(
+        [*pip, *target, "--only-binary=:all:", "--dest", str(into), *wanted],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if result.returncode:
+        said = "\n".join(result.stderr.splitlines()[-15:])
+        what = f"{said}\nThe bundle's Python packages could not be downloaded."
+        raise SetupError(what, "Check the network and pip's settings, then run the same command again.")
