@@ -14,7 +14,7 @@ from dashboard.periods import Period, instant
 from sandboxes import links
 from sandboxes.access import visible_sessions
 from sandboxes.fleet import placement, reports
-from sandboxes.models import Node, Session, State
+from sandboxes.models import AWAKE, Node, Session, State
 from space_runtime.wire import WireError
 from tenants.coordination import scope
 from tenants.models import Member
@@ -47,7 +47,7 @@ def measure(node_id: UUID) -> None:
     except WireError as error:
         log.info("Node %s was not measured: %s", node_id, error.message)
         return
-    running = Session.objects.filter(node_id=node_id, state=State.RUNNING, throwaway=False)
+    running = Session.objects.filter(AWAKE, node_id=node_id, state=State.RUNNING, throwaway=False)
     counts = {str(tenant): count for tenant, count in running.values_list("tenant").annotate(Count("pk"))}
     figures = {name: said[name] for name in _OVER_A_STEP}
     reading = NodeReading(node_id=node_id, at=at, running=counts, **figures)

@@ -3,6 +3,7 @@
 from datetime import datetime
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Sum
 from django.utils import timezone
@@ -13,7 +14,8 @@ from tenants.models import StorageMeter, Tenant
 from tenants.quotas import counted_bytes, locked
 from tenants.usage import GIB, Account, charge, seconds_by_day
 
-TICK_SECONDS = 60
+# A reading goes through all of a tenant's snapshots.
+TICK_SECONDS = 1800 if settings.SPACE_FLEET else 60
 _DAY_SECONDS = 86400
 
 

@@ -2,6 +2,8 @@
 
 from uuid import UUID
 
+from django.conf import settings
+
 from credentials import for_gateway
 from credentials.limits import MAX_TOKEN_WAITERS
 from network import policy, refresh
@@ -18,8 +20,10 @@ def register() -> None:
     node_calls.register("gateway.policy", _policy, threads=8, as_bytes=True)
     # An OAuth provider may be slow to renew a token, for which one tenant gets a part of these.
     node_calls.register("gateway.secret", _secret, threads=4 * MAX_TOKEN_WAITERS)
-    # However many sessions flood their logs, the database's other writers queue behind only one.
-    node_calls.register("gateway.log", _log, threads=1)
+    # However many sessions flood their logs, SQLite's other writers queue behind only one.
+    node_calls.register(
+        "gateway.log", _log, threads=4 if settings.SPACE_ON_POSTGRESQL else 1, also_paused=True
+    )
     node_calls.register("gateway.ask", _ask, threads=2)
 
 

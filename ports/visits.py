@@ -7,7 +7,6 @@ from typing import Any
 
 from sandboxes.models import Session
 from tenants import audit
-from tenants.coordination import scope
 
 PREVIEW_SECONDS = 3600
 FORWARD_SECONDS = 60
@@ -22,7 +21,7 @@ def record_once(seconds: float, actor: audit.Actor, session: Session, action: st
     visit, now = (actor, session.pk, action, *details.values()), time.monotonic()
     if _quiet_until.get(visit, 0) > now:
         return False
-    with _recording, audit.acting_as(actor), scope.within(session.tenant_id):
+    with _recording, audit.acting_as(actor):
         if _quiet_until.get(visit, 0) > now:
             return False
         audit.record(session.tenant_id, action, session, **details)

@@ -42,6 +42,9 @@ class Filters:
             raise Invalid(f"state: Choose from {', '.join(State.values)}.", field="state")
         if len(q) > MAX_SEARCH_LENGTH or "\0" in q:
             raise Invalid(f"q: Search for at most {MAX_SEARCH_LENGTH} characters, without NUL.", field="q")
+        for name, texts in (("label", labels), ("backend", [backend])):
+            if "\0" in "".join(texts):
+                raise Invalid(f"{name}: It may not hold NUL.", field=name)
         if len(labels) > MAX_LABEL_FILTERS:
             raise Invalid(f"label: Give at most {MAX_LABEL_FILTERS}.", field="label")
         return cls(q, state, backend, labels)

@@ -2,7 +2,6 @@
 
 import logging
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from uuid import UUID
@@ -13,7 +12,6 @@ from sandboxes import events, lifecycle, links, orders, signals, vaults
 from sandboxes.fleet.placement import NO_ROOM
 from sandboxes.lanes import Lanes
 from sandboxes.models import AWAKE, EventKind, PauseReason, Session, State
-from sandboxes.threads import tidily
 from space_runtime.wire import Message, WireError
 from tenants import keys
 from tenants.errors import SpaceError
@@ -24,12 +22,11 @@ log = logging.getLogger(__name__)
 _TELL_SECONDS = 5
 _LEASES_A_CALL = 200
 
-_workers = ThreadPoolExecutor(4, thread_name_prefix="key-leases")
+_lanes = Lanes("change of key", 4)
 _telling = Lanes("renewal of key leases", 1)
 _withdrawn: set[UUID] = set()
 # Their nodes must hear of it if they no longer need a lease.
 _leased: set[UUID] = set()
-_resuming: set[UUID] = set()
 
 
 def tend() -> None:
@@ -42,7 +39,7 @@ def tend() -> None:
     for tenant_id in withdrawn - _withdrawn:
         # Gateways forget the secrets that they hold.
         changed = partial(signals.policy_changed.send, Session, tenant_id=tenant_id, session_ids=None)
-        _workers.submit(tidily, changed)
+        _lanes.soon(tenant_id, tenant_id, changed)
     _withdrawn.intersection_update(withdrawn)
     _withdrawn.update(withdrawn)
     _resume_due()
@@ -116,9 +113,8 @@ def _resume_due() -> None:
         return
     waiting = Session.objects.filter(state=State.PAUSED, pause_reason=PauseReason.KEY)
     for session in waiting.exclude(tenant__in=_withdrawn).select_related("tenant"):
-        if session.pk not in _resuming and keys.is_known(session.tenant) and keys.usable(session.tenant):
-            _resuming.add(session.pk)
-            _workers.submit(tidily, partial(_resume, session))
+        if keys.is_known(session.tenant) and keys.usable(session.tenant):
+            _lanes.soon(session.tenant_id, session.pk, partial(_resume, session))
 
 
 def _resume(session: Session) -> None:
@@ -135,5 +131,3 @@ def _resume(session: Session) -> None:
                     events.record(session, EventKind.FAILED, f"It could not be resumed. {error.message}")
     except SpaceError as error:
         log.warning("Session %s did not come back with its key: %s", session.pk, error.message)
-    finally:
-        _resuming.discard(session.pk)

@@ -141,13 +141,17 @@ def resume(session: Session) -> None:
     keys.require(session.tenant)
     forget_if_lost(session)
     placement.wait_for_a_node(session)
-    earlier, was_started = session.node_id, bool(session.epoch)
-    with transaction.atomic():
-        change(session, state=State.STARTING, epoch=session.epoch + (0 if session.held else 1))
-        if was_started:
-            where = "" if session.node_id == earlier else f" on node “{session.node}”"
-            events.record(session, EventKind.RESUMED, f"It was resumed{where}.")
+    begin_resume(session)
     finish_start(session)
+
+
+@transaction.atomic
+def begin_resume(session: Session) -> None:
+    earlier, was_started = session.node_id, bool(session.epoch)
+    change(session, state=State.STARTING, epoch=session.epoch + (0 if session.held else 1))
+    if was_started:
+        where = "" if session.node_id == earlier else f" on node “{session.node}”"
+        events.record(session, EventKind.RESUMED, f"It was resumed{where}.")
 
 
 def finish_start(session: Session) -> str | None:

@@ -6,21 +6,23 @@ from datetime import date, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from sandboxes import events, links
-from sandboxes.models import EventKind, Meter, Session, State
+from sandboxes.models import AWAKE, EventKind, Meter, Session, State
 from tenants import budgets
 from tenants.coordination import scope
 from tenants.models import Budget, BudgetState, Member
 from tenants.quotas import locked
 from tenants.usage import Account, charge, seconds_by_day
 
-TICK_SECONDS = 5
+# A reading costs a transaction for each tenant on each portal.
+TICK_SECONDS = 20 if settings.SPACE_FLEET else 5
 # A longer gap between two readings means that the portal was down, and nobody pays for that.
-MAX_GAP = timedelta(seconds=60)
+MAX_GAP = timedelta(seconds=12 * TICK_SECONDS)
 
 
 def open_meter(session: Session, member: Member | None, origin: Session | None, **_: Any) -> None:
@@ -52,7 +54,7 @@ def read_meter(session: Session, **_: Any) -> None:
 def _read_meters(tenant_id: UUID, which: Q) -> None:
     """The cursors move in the same transaction as the charges, so no crash or second reader counts twice."""
     locked(tenant_id)
-    running = Session.objects.filter(which, tenant_id=tenant_id, state=State.RUNNING)
+    running = Session.objects.filter(AWAKE, which, tenant_id=tenant_id, state=State.RUNNING)
     sessions = list(running.only("tenant_id", "node_id", "labels", "limits", "state_changed_at"))
     meters, now = Meter.objects.in_bulk([session.pk for session in sessions]), timezone.now()
     accounts: dict[Hashable, Account] = {}
@@ -79,7 +81,7 @@ def read_all(nodes: list[UUID] | None = None) -> None:
     """Of the sessions on these nodes, or on any."""
     which = Q() if nodes is None else Q(node__in=nodes)
     for tenant_id in set(
-        Session.objects.filter(which, state=State.RUNNING).values_list("tenant_id", flat=True)
+        Session.objects.filter(AWAKE, which, state=State.RUNNING).values_list("tenant_id", flat=True)
     ):
         with scope.within(tenant_id):
             _read_meters(tenant_id, which)

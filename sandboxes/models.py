@@ -184,7 +184,7 @@ class Session(models.Model):
             # Of millions of sessions, few are awake or about to be.
             models.Index(fields=["node"], condition=AWAKE | models.Q(one_off=True), name="tended_sessions"),
             models.Index(fields=["tenant"], condition=AWAKE, name="awake_sessions"),
-            models.Index(fields=["pause_reason"]),
+            *(models.Index(fields=[name]) for name in ("pause_reason", "journal_at", "parent")),
             models.Index(
                 fields=["created_at"], condition=models.Q(throwaway=True), name="throwaway_sessions"
             ),

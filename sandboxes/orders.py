@@ -20,7 +20,8 @@ from tenants.keys import KeyUnavailable
 log = logging.getLogger(__name__)
 
 _STATUS_SECONDS = 20
-_MOST_STATUSES = 10_000
+_STATUS_BYTES = 2**18
+_JOURNAL_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,10 @@ class Outcome:
 def statuses(node_id: UUID, **hints: Any) -> dict[UUID, Message]:
     async def collect(channel: Channel) -> list[Message]:
         found: list[Message] = []
+        most_bytes = _STATUS_BYTES * (1 if hints else 64)
         with channel.open("node.sessions", **hints) as stream:
             async for status in stream:
-                if not isinstance(status, dict) or len(found) == _MOST_STATUSES:
+                if not isinstance(status, dict) or stream.received_bytes > most_bytes:
                     raise WireError("protocol", "The node's list of sessions is malformed.")
                 found.append(status)
         return found
@@ -138,7 +140,8 @@ def _with_journal(session: Session, op: str, **args: Any) -> Message:
     found = None
     try:
         if reply.get("journal"):
-            found = json.loads(vaults.session_vault(session).read_bytes(reply["journal"]))
+            (vault := vaults.session_vault(session)).expect(reply.get("last_pack"))
+            found = json.loads(vault.read_bytes(reply["journal"], _JOURNAL_BYTES))
     except (StoreError, KeyUnavailable) as error:
         # The node keeps it until it is recorded, and a pause must not fail for its sake.
         log.error("The journal of session %s could not be read: %s", session.pk, error)

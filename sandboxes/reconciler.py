@@ -79,9 +79,9 @@ class _Saver:
 
 
 # The next command waits for the news of the last, so there are threads enough for no session to queue.
-_news = _Saver("news", 256, autosave.save_news)
+_news = _Saver("news", 64, autosave.save_news)
 _rolling = _Saver("rolling save", 4, autosave.roll)
-_rolling_files = _Saver("rolling save of files", 256, autosave.roll)
+_rolling_files = _Saver("rolling save of files", 64, autosave.roll)
 
 
 def _tends(node_id: UUID) -> bool:

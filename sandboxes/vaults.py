@@ -1,7 +1,7 @@
 """Which part of the store a session's data is in. History is read from there with no node."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -15,6 +15,8 @@ from sandboxes.models import Session
 from sandboxes.text import sentence
 from space_runtime.store import Files, PathError, Store, StoreError, Vault, open_store
 from space_runtime.store.locations import Location
+from space_runtime.store.records import vault_folder
+from space_runtime.store.vaults import PUBLIC_NAME
 from space_runtime.wire import Message
 from tenants import keys
 from tenants.coordination import turns
@@ -44,6 +46,13 @@ _store_at = cache(open_at)
 
 def store() -> Store:
     return _store_at(settings.SPACE_STORE)
+
+
+def store_is_up() -> bool:
+    with suppress(StoreError):
+        store().blobs.get(f"{vault_folder(PUBLIC_NAME)}/header")
+        return True
+    return False
 
 
 def bucket() -> "BucketBlobs | None":

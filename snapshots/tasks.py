@@ -1,13 +1,18 @@
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from uuid import uuid4
 
 from celery import shared_task
+from django.conf import settings
 
 from snapshots.actions import counting, pressure, retention, usage
 from snapshots.actions.bisecting.job import advance_all
 from snapshots.actions.collection import GRACE, collect_due
+from space_runtime.store import StoreError
 from tenants.coordination import turns
 from tenants.coordination.chores import Chore
+from tenants.errors import SpaceError
 
 _MEASURE_SECONDS = min(10, GRACE.total_seconds())
 _SECONDS = {
@@ -24,6 +29,8 @@ BEAT_SCHEDULE = {
 }
 
 _measured_at = time.monotonic()
+# One thread of each worker.
+_COUNTING_HERE = f"counting in {uuid4()}"
 
 
 def _job(work: Callable[[], None]) -> Callable[[], None]:
@@ -35,7 +42,8 @@ def _job(work: Callable[[], None]) -> Callable[[], None]:
 @_job
 def free_space() -> None:
     for tenant in collect_due():
-        pressure.measure(tenant)
+        with suppress(StoreError, SpaceError):  # The next look at the room measures it too.
+            pressure.measure(tenant)
 
 
 @_job
@@ -49,9 +57,10 @@ def measure() -> None:
     pressure.check_room()
 
 
-@_job
 def count_changes() -> None:
-    counting.count_changes()
+    with turns.turn(_COUNTING_HERE, 0) as taken:
+        if taken:
+            counting.count_changes()
 
 
 def bisect() -> None:
@@ -65,5 +74,6 @@ def count_running() -> None:
 
 
 shared_task(bisect)
+shared_task(count_changes)
 
-CHORES = [Chore(count_running, _MEASURE_SECONDS)]
+CHORES = [Chore(count_running, 60 if settings.SPACE_FLEET else _MEASURE_SECONDS)]

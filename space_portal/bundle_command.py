@@ -8,7 +8,7 @@ from typing import Any
 from builds import data_packages
 from space_portal.data_folder import DataFolder
 from space_portal.environment import SettingError
-from space_portal.up import say
+from space_portal.process import say
 
 
 def add_parsers(commands: Any) -> None:

@@ -59,15 +59,18 @@ def _connections() -> Iterator[str]:
         yield "REDIS_URL has no password."
     if setting("SPACE_PRIVATE_NETWORK") == "1":
         return
-    verified = database["OPTIONS"].get("sslmode", setting("PGSSLMODE")) in ("verify-ca", "verify-full")
-    if not verified and not is_loopback(database["HOST"] or setting("PGHOST")):
+    options = database["OPTIONS"]
+    hosts = (database["HOST"] or setting("PGHOST"), options.get("hostaddr", setting("PGHOSTADDR")))
+    if options.get("sslmode", setting("PGSSLMODE")) != "verify-full" and not all(map(is_loopback, hosts)):
         yield f"DATABASE_URL must end in ?sslmode=verify-full. {_OR_PRIVATE}"
-    unchecked = dict(parse_qsl(redis.query)).get("ssl_cert_reqs", "required") != "required"
+    options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(redis.query))
+    unchecked = options["ssl_cert_reqs"] != "required" or "ssl_check_hostname" in options
     if not redis_is_near and (redis.scheme != "rediss" or unchecked):
         yield f"REDIS_URL must be rediss://, with its certificate checked. {_OR_PRIVATE}"
-    endpoint = urlsplit("" if isinstance(store, Path) else store.endpoint or "")
-    if endpoint.scheme == "http" and not is_loopback(endpoint.hostname or ""):
-        yield f"The endpoint in SPACE_STORE_URL must be https. {_OR_PRIVATE}"
+    if not isinstance(store, Path):
+        endpoint = urlsplit(store.endpoint or setting("AWS_ENDPOINT_URL_S3") or setting("AWS_ENDPOINT_URL"))
+        if endpoint.scheme == "http" and not is_loopback(endpoint.hostname or ""):
+            yield f"The store's endpoint must be https. {_OR_PRIVATE}"
 
 
 def _secrets() -> Iterator[str]:

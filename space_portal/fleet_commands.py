@@ -51,11 +51,17 @@ def _migrate(folder: DataFolder, options: argparse.Namespace) -> int:
 def _publish_base() -> None:
     from sandboxes import vaults
     from sandboxes.fleet import leases
+    from space_runtime.host import identity
     from space_runtime.layer import restore_folder
     from space_runtime.setup import default_cache, guest_tree, prepare
     from space_runtime.store import StoreError, open_store
 
     try:
+        if identity.detect().mode == "single":
+            raise SettingError(
+                "This user has no subordinate ids, so its template would lack file owners and apt on every "
+                "node. Run this as root, or as a user who has them, or give --keep-base."
+            )
         vaults.store().vault_names()  # Before the minutes that a build takes.
         kit = prepare(default_cache(), None, say, retry=True)
         if not (kit.template and kit.interpreter):

@@ -17,7 +17,6 @@ from prometheus_client.registry import Collector
 from sandboxes import links, vaults
 from sandboxes.actions import nodes
 from sandboxes.models import AWAKE, ON_THE_WAY, Session, State
-from space_runtime.store import StoreError
 from tenants.coordination import shared_memory
 
 LAST_JOB_KEY = "space-portal.last-job"
@@ -58,13 +57,10 @@ class _AsItStands(Collector):
         if pool := getattr(connection, "pool", None):
             waiting = pool.get_stats().get("requests_waiting", 0)
             yield _gauge("database_waiters", "Threads of this portal that wait for a connection.", waiting)
-        up = {"database": False, "store": False}
+        up = {"database": False, "store": vaults.store_is_up()}
         with suppress(DatabaseFailure):
             yield from [*_of_the_fleet()]
             up["database"] = True
-        with suppress(StoreError):
-            vaults.store().blobs.get("vaults/public/header")
-            up["store"] = True
         if settings.SPACE_FLEET:
             up["redis"] = bool(shared_memory.attempt(lambda redis: redis.ping()))
             if last := shared_memory.attempt(lambda redis: redis.get(LAST_JOB_KEY)):

@@ -26,7 +26,7 @@ def audit_middleware(
 ) -> Callable[[HttpRequest], HttpResponseBase]:
     def middleware(request: HttpRequest) -> HttpResponseBase:
         address = client_address(request.META.get("REMOTE_ADDR", ""), request.headers.get("X-Forwarded-For"))
-        with audit.acting_as(audit.Actor("visitor", address=address)), scope.within(None):
+        with audit.acting_as(audit.Actor("visitor", address=address)), scope.within(scope.VISITORS):
             return get_response(request)
 
     return middleware

@@ -236,8 +236,6 @@ SPECTACULAR_SETTINGS = {
     ],
 }
 
-CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
-
 # With `memory` nothing is dialled; Kombu only warns without a host.
 CELERY_BROKER_URL = SPACE_REDIS_URL or "memory://localhost"
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {"polling_interval": 0.25}

@@ -1,7 +1,6 @@
 """Keeping an uploaded image until its build begins."""
 
 from collections.abc import Iterable, Iterator
-from uuid import uuid5
 
 from django.db.models import F
 
@@ -27,7 +26,7 @@ def store_archive(member: Member, chunks: Iterable[bytes]) -> str:
         if not size:
             raise Invalid("The body is empty. Send the archive as the request's body.")
 
-    with turns.turn(uuid5(tenant.pk, "uploading"), 0) as taken:
+    with turns.turn(f"uploading {tenant.pk}", 0) as taken:
         if not taken:
             raise RateLimited("Another image is being uploaded. Wait for it.", retry_after=10)
         try:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from contextlib import suppress
-from uuid import UUID, uuid5
+from uuid import UUID
 
 from django.db.models import F, Max
 
@@ -34,7 +34,7 @@ def build_next() -> None:
         waiting = Template.objects.filter(state__in=_PENDING).alias(served=Max("tenant__templates__ended_at"))
         waiting = waiting.order_by(F("served").asc(nulls_first=True), "created_at")
         for pk, tenant_id in waiting.values_list("pk", "tenant_id") if links.linked_nodes() else ():
-            with turns.turn(uuid5(tenant_id, "building"), 0) as taken, scope.within(tenant_id):
+            with turns.turn(f"building {tenant_id}", 0) as taken, scope.within(tenant_id):
                 if taken and not lifecycle.shutting_down.is_set() and _attempt(pk):
                     return
     finally:

@@ -13,6 +13,7 @@ from credentials.limits import MAX_HOSTS, USES_FOLD
 from credentials.models import Connection, Credential, Grant, Tally
 from sandboxes.models import Session
 from tenants import audit
+from tenants.coordination import scope
 
 # A sandbox can provoke a 401 whenever it likes, which must not become a flood at the provider.
 _DOUBT_AFTER = timedelta(minutes=1)
@@ -64,7 +65,7 @@ def _tell(tally: Tally) -> None:
 def tell_of_folded_uses() -> None:
     due = Tally.objects.filter(since__lte=timezone.now() - USES_FOLD)
     for tally_id, tenant_id in list(due.values_list("pk", "tenant_id")):
-        with transaction.atomic():
+        with scope.within(tenant_id), transaction.atomic():
             take_turn(tenant_id)
             for tally in due.filter(pk=tally_id):
                 if tally.requests:

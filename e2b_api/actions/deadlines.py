@@ -1,10 +1,6 @@
 """Killing or pausing the sandboxes whose time is up."""
 
 import logging
-import math
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from uuid import UUID
 
@@ -14,44 +10,40 @@ from e2b_api.actions.sandboxes import set_deadline
 from e2b_api.models import AtDeadline, Sandbox
 from sandboxes import lifecycle
 from sandboxes.actions.sessions import delete_session, pause_session
-from sandboxes.threads import tidily
-from tenants.coordination import turns
+from sandboxes.backoff import Backoff
+from sandboxes.lanes import Lanes
+from tenants.coordination import scope, turns
 
 log = logging.getLogger(__name__)
 
 # A pause that fails, say for a full disk, would otherwise freeze its sandbox at every look.
 _REST_SECONDS = 30
 
-_killers, _pausers = (ThreadPoolExecutor(4, thread_name_prefix=name) for name in ("killing", "pausing"))
-_busy_until: dict[UUID, float] = {}
-_lock = threading.Lock()
+_lanes = Lanes("deadline", 4)
+_failures = Backoff(_REST_SECONDS)
 
 
 def end_overdue() -> None:
     """Returns at once."""
-    due = list(Sandbox.objects.filter(deadline__lte=timezone.now()).values_list("pk", "at_deadline"))
-    with _lock:
-        for pk in [pk for pk, until in _busy_until.items() if until <= time.monotonic()]:
-            del _busy_until[pk]
-        for pk, way in due:
-            if pk not in _busy_until:
-                _busy_until[pk] = math.inf
-                (_killers if way == AtDeadline.KILL else _pausers).submit(tidily, partial(_try_to_end, pk))
+    due = Sandbox.objects.filter(deadline__lte=timezone.now())
+    for pk, way, node_id in due.values_list("pk", "at_deadline", "session__node"):
+        if not _failures.resting(pk):
+            # Killing is quick, and must not queue behind pauses.
+            _lanes.soon((node_id, way == AtDeadline.KILL), pk, partial(_try_to_end, pk))
 
 
 def _try_to_end(pk: UUID) -> None:
-    rest = 0
     try:
         with turns.turn(pk, 1) as taken:
             sandbox = Sandbox.objects.select_related("session__tenant").filter(pk=pk).first()
-            if taken and sandbox and sandbox.overdue and not lifecycle.shutting_down.is_set():
-                _end(sandbox)
+            if taken and sandbox and sandbox.overdue and not _failures.resting(pk):
+                lifecycle.refuse_during_shutdown()
+                with scope.within(sandbox.session.tenant_id):
+                    _end(sandbox)
     except Exception as error:
-        log.error("Session %s could not be ended at its deadline: %r", pk, error)
-        rest = _REST_SECONDS
-    finally:
-        with _lock:
-            _busy_until[pk] = time.monotonic() + rest
+        if not lifecycle.shutting_down.is_set():
+            log.error("Session %s could not be ended at its deadline: %r", pk, error)
+        _failures.failed(pk, _REST_SECONDS)
 
 
 def _end(sandbox: Sandbox) -> None:

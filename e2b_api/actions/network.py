@@ -18,6 +18,7 @@ from network.models import NetworkRule
 from network.policy import Reach
 from sandboxes.models import Session
 from space_runtime.egress import Place, Rule
+from tenants.coordination import scope
 from tenants.errors import Forbidden, Invalid
 from tenants.models import Member
 from tenants.rights import Right
@@ -113,7 +114,8 @@ def _credential(member: Member, place: Place, header: str, value: str) -> Creden
 def forget_unused_headers() -> None:
     """Each was made with its grant, and a fork's grant keeps it too."""
     for rule in HeaderRule.objects.filter(credential__grants=None).select_related("credential"):
-        credentials.erase_credential(rule.credential)
+        with scope.within(rule.credential.tenant_id):
+            credentials.erase_credential(rule.credential)
 
 
 def allowed_hosts(session: Session) -> list[str]:

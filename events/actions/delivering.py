@@ -56,7 +56,7 @@ def deliver_due() -> None:
 
 def _serve(pk: UUID) -> None:
     try:
-        with turns.turn(pk, 0) as taken:
+        with turns.turn(f"webhook {pk}", 0) as taken:
             if taken:
                 _deliver_for_a_while(pk)
     except Exception:

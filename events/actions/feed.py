@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid5
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -15,10 +15,12 @@ from django.utils import timezone
 
 from events.limits import KEPT_FOR, MAX_KEPT, MAX_STREAMS
 from events.models import Delivery, EventType, Feed, FeedEvent, Webhook
-from tenants.coordination import hints
+from tenants.coordination import hints, scope
 from tenants.errors import Invalid, RateLimited, SpaceError
 
 _EXPIRED_AT_ONCE = 2000
+# The scope for deleting old events, which nothing else changes.
+_EXPIRY = uuid5(scope.VISITORS, "events")
 
 _listeners: dict[UUID, dict[asyncio.Event, asyncio.AbstractEventLoop]] = {}
 _listeners_lock = threading.Lock()
@@ -92,7 +94,8 @@ def expire_old() -> None:
 
 def _delete(old: QuerySet[FeedEvent]) -> None:
     while batch := list(old.values_list("pk", flat=True)[:_EXPIRED_AT_ONCE]):
-        FeedEvent.objects.filter(pk__in=batch).delete()
+        with scope.within(_EXPIRY):
+            FeedEvent.objects.filter(pk__in=batch).delete()
 
 
 def require_room(tenant_id: UUID) -> None:

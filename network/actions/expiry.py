@@ -9,12 +9,14 @@ from django.utils import timezone
 from network.models import AccessRequest, LogEntry
 from sandboxes.events import note_change
 from sandboxes.models import Session
+from tenants.coordination import scope
 from tenants.models import Tenant
 
 
 def expire_due() -> None:
     for tenant in Tenant.objects.all():
-        expire(tenant, timezone.now() - timedelta(days=tenant.retention_days))
+        with scope.within(tenant.pk):
+            expire(tenant, timezone.now() - timedelta(days=tenant.retention_days))
 
 
 def expire(tenant: Tenant, cutoff: datetime) -> None:

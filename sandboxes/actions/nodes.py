@@ -3,6 +3,7 @@
 import logging
 import secrets
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict
 from uuid import UUID
 
@@ -140,7 +141,10 @@ def revoke(node: Node) -> None:
 
 def _record(node: Node, action: str, **details: Any) -> None:
     """Every tenant is told when a machine that may get its keys comes or goes."""
-    everyone = all_tenants().order_by("pk").values_list("pk", flat=True) if action in _CONCERN_ALL else ()
-    for tenant_id in [node.tenant_id] if node.tenant_id else everyone:
-        audit.record(tenant_id, action, node, **details)
+    if node.tenant_id:
+        audit.record(node.tenant_id, action, node, **details)
+    elif action in _CONCERN_ALL:
+        for tenant_id in all_tenants().values_list("pk", flat=True):
+            # One by one and afterwards, or all tenants would wait for the last.
+            transaction.on_commit(partial(audit.record, tenant_id, action, node))
     log.warning("%s: %s (%s), by %s.", action, node.name, node.pk, current().name or current().address)

@@ -5,8 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import transaction
-from django.db.models import Case, F, Q, QuerySet, When
+from django.db.models import Case, Q, QuerySet, When
 from django.db.models.functions import Coalesce, Greatest, Now
 from django.utils import timezone
 
@@ -14,7 +13,6 @@ from sandboxes import vaults
 from sandboxes.fleet import relay, reports
 from sandboxes.models import Base, Node
 from space_runtime.wire import Message, WireError
-from tenants.coordination import scope
 
 _TREES = ("template", "interpreter", "guest")
 
@@ -36,9 +34,19 @@ def steady() -> Q:
 def number_link(node_id: UUID) -> int:
     """Every earlier link is out of date from now on."""
     row = Node.objects.filter(pk=node_id)
-    with scope.within(node_id), transaction.atomic():
-        row.update(link_number=F("link_number") + 1, relay_address=None)
-        return row.values_list("link_number", flat=True).first() or 0
+    # Without a transaction, which might have to wait for longer than the lease has left.
+    while (last := row.values_list("link_number", flat=True).first()) is not None:
+        if row.filter(link_number=last).update(link_number=last + 1, relay_address=None):
+            return last + 1
+    raise _out_of_date()
+
+
+def _out_of_date() -> WireError:
+    return WireError("unavailable", "This link is out of date, or the node has been revoked.")
+
+
+def is_revoked(node_id: UUID) -> bool:
+    return not Node.objects.filter(pk=node_id, revoked_at=None).exists()
 
 
 def end_link(node_id: UUID, number: int) -> None:
@@ -47,6 +55,9 @@ def end_link(node_id: UUID, number: int) -> None:
 
 def greet(node: Node, number: int, hello: Message) -> Message:
     said = reports.hello(hello) | {"greeted_at": timezone.now(), "relay_address": relay.own_address}
+    if hello.get("preparing"):  # It takes no new sessions yet. Those that it has still have their backends.
+        said["template_address"] = None
+        del said["backends"], said["registries"]
     if node.local and all(hello.get(name) for name in _TREES):
         publish_base(**{name: hello[name] for name in ("architecture", *_TREES)})
     return renew(node, number, hello, **said)
@@ -60,7 +71,7 @@ def renew(node: Node, number: int, beat: Message, **columns: Any) -> Message:
         columns["leased_until"] = Greatest(Coalesce("leased_until", Now()), Now() + length())
         columns["leased_since"] = Case(When(leased_until__gt=Now(), then="leased_since"), default=Now())
     if not Node.objects.filter(pk=node.pk, link_number=number, revoked_at=None).update(**columns):
-        raise WireError("unavailable", "This link is out of date, or the node has been revoked.")
+        raise _out_of_date()
     return {"lease": None} if node.local else {"lease": length().total_seconds(), **terms()}
 
 

@@ -1,7 +1,8 @@
 """Takes sessions off nodes that are lost or are being drained, and starts them elsewhere."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
 from uuid import UUID
@@ -17,7 +18,7 @@ from sandboxes.fleet import leases, placement
 from sandboxes.lanes import Lanes
 from sandboxes.models import AWAKE, ON_THE_WAY, DoomedVault, EventKind, PauseReason, Session, State, Stray
 from space_runtime.wire import Message
-from tenants import audit
+from tenants import audit, keys
 from tenants.coordination import turns
 from tenants.errors import SpaceError, Unavailable
 
@@ -26,9 +27,10 @@ log = logging.getLogger(__name__)
 # A drain waits this long for a session to be between two calls.
 _QUIET_WAIT = timedelta(seconds=60)
 _UNMOVABLE_REST_SECONDS = 300
+_MOST_TRIES, _TRIES_WITHIN = 5, timedelta(hours=1)
 
 _lanes = Lanes("move", 8)
-_waiting, _failing, _unmovable = Backoff(5), Backoff(120), Backoff()
+_waiting, _failing, _unmovable = Backoff(5), Backoff(30), Backoff()
 
 
 def tend() -> None:
@@ -71,8 +73,9 @@ def _leave_lost_node(session: Session) -> None:
     if session.state == State.PAUSED:
         return lifecycle.forget_if_lost(session)
     if not node.revoked_at:
-        # With nowhere to go it stays, and loses nothing if its node comes back.
+        # While it can't go on elsewhere it stays, and loses nothing if its node comes back.
         placement.choose(session, steady_only=True)
+        _require_startable(session)
     if session.throwaway:
         return delete_session(session)
     wanted_pause = session.state == State.PAUSING and session.pause_reason != PauseReason.MOVING
@@ -81,7 +84,33 @@ def _leave_lost_node(session: Session) -> None:
         audit.record(session.tenant, "sandbox.lost", session, node=node.name, epoch=session.epoch)
         _record_loss(session)
         lifecycle.change(session, state=State.PAUSED, pause_reason=reason, held=False)
-    _go_on(session)
+        if wanted_pause or node.revoked_at:
+            return None
+        lifecycle.begin_resume(session)  # If the room has been taken meanwhile, this undoes it all.
+    with _trying_again(session):
+        lifecycle.finish_start(session)
+    return None
+
+
+def _require_startable(session: Session) -> None:
+    keys.require(session.tenant)
+    if not vaults.store_is_up():
+        raise Unavailable("The store can't be reached.", code="store_error")
+
+
+@contextmanager
+def _trying_again(session: Session) -> Iterator[None]:
+    """A start may fail for a passing reason. After a few, it is left for its owner to see."""
+    reason = session.pause_reason
+    try:
+        yield
+    finally:
+        if session.pause_reason == PauseReason.START_FAILED:
+            lately = session.events.filter(
+                kind=EventKind.FAILED, created_at__gte=timezone.now() - _TRIES_WITHIN
+            )
+            if lately.count() < _MOST_TRIES:
+                lifecycle.change(session, pause_reason=reason)
 
 
 def _record_loss(session: Session) -> None:
@@ -123,13 +152,10 @@ def _in_words(seconds: int) -> str:
 
 
 def _go_on(session: Session) -> None:
-    if session.state != State.PAUSED or (reason := session.pause_reason) not in ON_THE_WAY:
-        return
-    try:
-        lifecycle.resume(session)
-    finally:
-        if session.pause_reason == PauseReason.START_FAILED:  # The store may be back by the next try.
-            lifecycle.change(session, pause_reason=reason)
+    if session.state == State.PAUSED and session.pause_reason in ON_THE_WAY:
+        _require_startable(session)
+        with _trying_again(session):
+            lifecycle.resume(session)
 
 
 def should_leave(session: Session, status: Message) -> bool:
@@ -149,6 +175,7 @@ def leave(session: Session) -> None:
     """With its turn. It stays if no other node has room, or if it would lose processes unasked."""
     try:
         placement.choose(session)
+        _require_startable(session)
     except Unavailable:
         return
     lifecycle.pause(session, PauseReason.MOVING)

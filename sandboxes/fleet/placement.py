@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from sandboxes import links
 from sandboxes.failures import RETRY_SECONDS
 from sandboxes.fleet import leases
-from sandboxes.models import AWAKE, Base, Node, Session, State
+from sandboxes.models import AWAKE, Base, Node, PauseReason, Session, State
 from tenants.errors import Invalid, Unavailable
 
 NO_ROOM = "no_room"
@@ -34,11 +34,11 @@ def usable_by(tenant_id: UUID) -> QuerySet[Node]:
 def backend_for(tenant_id: UUID, wanted: str | None, labels: Mapping[str, str]) -> str:
     """By default the best that any node has, so that a full or absent node never means weaker isolation."""
     _require_a_node()
-    known = usable_by(tenant_id).values_list("labels", "backends", "template_address")
+    known = usable_by(tenant_id).values_list("labels", "backends")
     rows = [row for row in known if labels.items() <= row[0].items()]
     if labels and not rows:
         raise Invalid("node_labels: No node has all of these labels.", field="node_labels")
-    offers = [offer for _, backends, template in rows if template for offer in backends]
+    offers = [offer for _, backends in rows for offer in backends]
     if not offers:
         problems = usable_by(tenant_id).values_list("problems", flat=True)[:3]
         reasons = dict.fromkeys(f"{each['what']} {each['fix']}" for said in problems for each in said)
@@ -87,9 +87,22 @@ class _Load:
 
 def choose(session: Session, *, steady_only: bool = False) -> Node:
     """A node's limits are exact for one tenant. Starts of several tenants in one instant may exceed them."""
+    try:
+        return _best(session, steady_only)
+    except Unavailable:
+        # The room that it was paused for has been taken, so it goes on where it was.
+        returning = session.state == State.PAUSED and session.pause_reason == PauseReason.MOVING
+        if returning and links.find(session.node_id):
+            return session.node
+        raise
+
+
+def _best(session: Session, steady_only: bool) -> Node:
     if not (linked := links.linked_nodes()):
         raise _no_node()
-    nodes = usable_by(session.tenant_id).filter(pk__in=linked, draining_since=None)
+    nodes = (
+        usable_by(session.tenant_id).filter(pk__in=linked, draining_since=None).exclude(template_address=None)
+    )
     if steady_only:
         nodes = nodes.filter(leases.steady())
     if not session._state.adding:

@@ -15,6 +15,7 @@ from space_runtime.wire import NODE_PROTOCOL, Channel, ProtocolError, Stream, re
 log = logging.getLogger(__name__)
 
 _GREETING_SECONDS = 5
+_KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_USER_TIMEOUT": 30_000}
 _READ_BYTES = 2**20
 _ACCEPTED = b"ok\n"
 
@@ -36,11 +37,19 @@ def _greeting(node_id: UUID, number: int) -> bytes:
     return f"{NODE_PROTOCOL} {node_id} {number}\n".encode()
 
 
+def _notice_silence(writer: asyncio.StreamWriter) -> None:
+    connection = writer.get_extra_info("socket")
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in _KEEPALIVE.items():
+        connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+
+
 async def _lend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     try:
         greeting = await asyncio.wait_for(reader.readline(), _GREETING_SECONDS)
         link = links.find(UUID(greeting.split()[1].decode()))
         if link and not link.relayed and greeting == _greeting(link.node_id, link.number):
+            _notice_silence(writer)
             writer.write(_ACCEPTED)
             await _carry(
                 reader, Channel(writer.write, dialer=False, handler=partial(_pass_on, link)), link.channel
@@ -77,6 +86,7 @@ async def borrow(node_id: UUID, number: int, address: str) -> None:
         )
     link = links.Link(node_id, Channel(writer.write, dialer=True), asyncio.get_running_loop(), number, True)
     try:
+        _notice_silence(writer)
         writer.write(_greeting(node_id, number))
         if await asyncio.wait_for(reader.readline(), _GREETING_SECONDS) == _ACCEPTED:
             links.attach(link)

@@ -17,10 +17,10 @@ _TURN_SECONDS = 30
 def rescue(stray: Stray) -> None:
     """The session runs on elsewhere meanwhile. Nothing of the stray ever becomes its state by itself."""
     session = stray.session
-    if not keys.usable(session.tenant):
+    if not keys.usable(session.tenant) and not keys.forfeits_unsaved_work(session.tenant):
         return
     with scope.within(session.tenant_id):
-        if saved := _save(stray):
+        if keys.usable(session.tenant) and (saved := _save(stray)):
             with turns.alone(session.pk, _TURN_SECONDS), transaction.atomic():
                 if Stray.objects.filter(pk=stray.pk).delete()[0] and saved.tree != stray.tree:
                     _list(stray, saved)

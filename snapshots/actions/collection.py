@@ -12,9 +12,9 @@ from django.utils import timezone
 from sandboxes import vaults
 from sandboxes.models import EventKind, Session
 from snapshots.models import Collection, CommandRecord, Recording, Snapshot
-from space_runtime.store import GRACE_SECONDS, StoreError
+from space_runtime.store import GRACE_SECONDS
 from tenants import keys
-from tenants.errors import SpaceError
+from tenants.coordination import scope
 from tenants.models import Tenant
 
 log = logging.getLogger(__name__)
@@ -83,10 +83,10 @@ def _collect(job: Collection) -> bool:
         return False
     try:
         vault = vaults.tenant_vault(job.tenant)
-        with held_off():
+        with held_off(), scope.within(job.pk):
             result = vault.collect(lambda: live_roots(job.tenant), grace=GRACE.total_seconds())
-    except (StoreError, SpaceError) as error:
-        log.error("Space could not be freed for tenant %s: %s", job.pk, error)
+    except Exception as error:  # Whatever is in one tenant's vault, the others' turn comes.
+        log.error("Space could not be freed for tenant %s: %r", job.pk, error)
         return False
     if result.condemned_bytes:
         Collection.objects.filter(pk=job.pk).update(due_at=timezone.now() + GRACE)

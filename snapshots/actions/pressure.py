@@ -19,10 +19,8 @@ from snapshots.actions.collection import GRACE, want_collection
 from snapshots.actions.retention import BATCH, dispensable, quietly
 from snapshots.buckets import hour_of
 from snapshots.models import Snapshot, Trigger, Usage
-from space_runtime.store import StoreError
 from tenants import keys
 from tenants.coordination import scope
-from tenants.errors import SpaceError
 from tenants.models import StorageMeter, Tenant
 
 log = logging.getLogger(__name__)
@@ -43,8 +41,8 @@ def check_room() -> None:
             if tenant.pk in to_measure:
                 measure(tenant)
             _warn(tenant, Room.of(tenant).warning)
-        except (StoreError, SpaceError) as error:
-            log.error("The storage of tenant %s could not be measured: %s", tenant.pk, error)
+        except Exception as error:  # Whatever is in one tenant's vault, the others' turn comes.
+            log.error("The storage of tenant %s could not be measured: %r", tenant.pk, error)
 
 
 def measure(tenant: Tenant) -> None:
@@ -78,8 +76,8 @@ def thin_due() -> None:
         try:
             if thin(tenant, _share(tenant)):
                 Tenant.objects.filter(pk=tenant.pk).update(thinned_at=timezone.now())
-        except (StoreError, SpaceError) as error:
-            log.error("The snapshots of tenant %s could not be thinned: %s", tenant.pk, error)
+        except Exception as error:  # Whatever is in one tenant's vault, the others' turn comes.
+            log.error("The snapshots of tenant %s could not be thinned: %r", tenant.pk, error)
 
 
 def _share(tenant: Tenant) -> int:

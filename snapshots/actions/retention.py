@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, IntegerField, Q, QuerySet, Sum, Window
+from django.db.models import Exists, F, IntegerField, OuterRef, Q, QuerySet, Sum, Window
 from django.db.models.functions import Least
 from django.utils import timezone
 
@@ -33,8 +33,8 @@ def dispensable(tenant: Tenant) -> QuerySet[Snapshot]:
     return (
         Snapshot.objects.filter(session__tenant=tenant)
         .exclude(CHOSEN)
-        .exclude(pk__in=sessions.exclude(head=None).values("head"))
-        .exclude(pk__in=sessions.exclude(parent=None).values("parent"))
+        .exclude(Exists(sessions.filter(pk=OuterRef("session"), head=OuterRef("pk"))))
+        .exclude(Exists(sessions.filter(parent=OuterRef("pk"))))
         .exclude(trigger=Trigger.FORK, session__parent__isnull=False, parent=F("session__parent"))
         .exclude(session__in=sessions.filter(bisections__state=BisectionState.RUNNING))
     )
@@ -54,7 +54,8 @@ def quietly(session: Session) -> Iterator[bool]:
 def expire_due() -> None:
     # Nobody can name a snapshot to keep it while the key is away, so nothing expires then.
     for tenant in filter(keys.usable, Tenant.objects.all()):
-        expire(tenant, timezone.now() - timedelta(days=tenant.retention_days))
+        with scope.within(tenant.pk):
+            expire(tenant, timezone.now() - timedelta(days=tenant.retention_days))
     for session in Session.objects.filter(journal_at__gte=timezone.now() - timedelta(minutes=10)):
         _bound_commands(session)
 

@@ -8,7 +8,7 @@ from django.db.models import Count
 from django.utils import timezone
 
 from sandboxes import links
-from sandboxes.models import Session, State
+from sandboxes.models import AWAKE, Session, State
 from snapshots.buckets import add_usage, hour_of
 from snapshots.models import Usage
 from tenants.coordination import scope
@@ -62,7 +62,7 @@ def usage(
 
 def count_running(seconds: float) -> None:
     """Each session that runs now is taken to have run since the last call."""
-    running = Session.objects.filter(state=State.RUNNING, node__in=links.own_nodes())
+    running = Session.objects.filter(AWAKE, state=State.RUNNING, node__in=links.own_nodes())
     for tenant_id, count in running.values_list("tenant").annotate(Count("pk")).order_by():
         with scope.within(tenant_id), transaction.atomic():
             add_usage(tenant_id, hour_of(timezone.now()), running_seconds=count * seconds)

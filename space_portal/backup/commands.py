@@ -34,6 +34,9 @@ def add_parsers(commands: Any, common: argparse.ArgumentParser) -> None:
     restore.add_argument(
         "folder", type=Path, metavar="FOLDER", help="a backup, or a stopped portal's data folder"
     )
+    restore.add_argument(
+        "--reuse-store", action="store_true", help="its store is still there, and nothing else uses it"
+    )
     restore.set_defaults(run=_restore)
 
 
@@ -74,6 +77,7 @@ def _back_up(home: DataFolder, options: argparse.Namespace) -> int:
     write_private(backup.backup_mark, whose)
     backup.lock.touch(mode=0o600)
     with _at_rest(backup), held_off(), tempfile.TemporaryDirectory(dir=backup.path) as scratch:
+        at_first = store().vault_names()
         # The rows come first, so the store has all that they name. An earlier backup stays whole meanwhile.
         rows.dump(draft := Path(scratch, "portal.sqlite3"))
         copied = vaults.add_missing(store(), target := open_store(backup.store))
@@ -82,7 +86,7 @@ def _back_up(home: DataFolder, options: argparse.Namespace) -> int:
             _copy_text(home.secrets / name, backup.secrets / name)
         _copy_text(home.own_member, backup.own_member)
         _put_in_place(draft, backup.database)
-        vaults.remove_surplus(store(), target)
+        vaults.remove_surplus(store(), target, at_first)
     say(f"The backup in {backup.path} is complete. {copied / 2**20:,.0f} MiB of the store were new.")
     if (backup.secrets / "root-key").exists():
         say("It holds the root key, which opens all of it. Guard it as you do the server.")
@@ -115,7 +119,7 @@ def _restore(home: DataFolder, options: argparse.Namespace) -> int:
             home.claim()
             home.open_database()
             _copy_text(backup.own_member, home.own_member, replace=False)
-        _fill(backup, is_fleet=isinstance(home, FleetHome))
+        _fill(backup, is_fleet=isinstance(home, FleetHome), reuse_store=options.reuse_store)
     say("It is restored. `space store check` reads all of it back.")
     return 0
 
@@ -133,19 +137,25 @@ def _bring_secrets(backup: DataFolder, home: DataFolder) -> None:
         _copy_text(backup.secrets / name, home.secrets / name, replace=False)
 
 
-def _fill(backup: DataFolder, *, is_fleet: bool) -> None:
+def _fill(backup: DataFolder, *, is_fleet: bool, reuse_store: bool) -> None:
 
     from sandboxes.vaults import store
     from space_portal.backup import rows, vaults
     from space_runtime.store import open_store
+    from space_runtime.store.vaults import PUBLIC_NAME
     from tenants.models import InstallationKey, Tenant
 
     if Tenant.objects.exists() or InstallationKey.objects.exists():
         raise SettingError(
             "This installation is in use. Restore into an empty database or a new data folder."
         )
+    if set(store().vault_names()) - {PUBLIC_NAME} and not reuse_store:
+        raise SettingError(
+            "The store holds tenants' data. Two installations on one store delete each other's snapshots. "
+            "If no other uses it, as after a restore that broke off, give --reuse-store."
+        )
     say("Copying the store")
-    vaults.add_missing(open_store(backup.store), store())
+    vaults.add_missing(open_store(backup.store), store(), keep_records=True)
     say("Copying the database")
     with tempfile.TemporaryDirectory() as scratch:
         rows.load(backup.database, Path(scratch), then=lambda: _adapt(is_fleet))

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import fcntl
+import os
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,12 +24,15 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path)
     parser.add_argument("--portal", help="the portal's ws:// address; the token is in SPACE_NODE_TOKEN")
     parser.add_argument("--parent", type=int, help="leave when this process is no longer the parent")
+    parser.add_argument("--pulse", type=int, help="a pipe, on which it says how soon it will speak again")
     parser.add_argument("--probe", action="store_true", help="print what this machine can run, and exit")
     parser.add_argument("--clear", action="store_true", help="remove every sandbox and its files, and exit")
     options = parser.parse_args()
     if not options.probe and not ((options.portal or options.clear) and options.data_dir):
         parser.error("--portal and --data-dir are needed, unless --probe is given")
     logs.configure("node")
+    if options.pulse is not None:
+        os.set_inheritable(options.pulse, False)
     with ExitStack() as stack:
         if options.probe:
             options.data_dir = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="space-probe-")))
@@ -39,7 +43,11 @@ def main() -> None:
         stack.callback(node.leave)
         node.enter()
         asyncio.run(
-            node.report() if options.probe else node.clear() if options.clear else node.serve(options.parent)
+            node.report()
+            if options.probe
+            else node.clear()
+            if options.clear
+            else node.serve(options.parent, options.pulse)
         )
 
 

@@ -22,6 +22,7 @@ class Fence:
         self.on_close: Callable[[], None] = lambda: None
         self._closes_at = -math.inf if leased else math.inf
         self._noticed = leased
+        self.lease_seconds: float | None = None
 
     @property
     def closed(self) -> bool:
@@ -31,7 +32,7 @@ class Fence:
         """Counted from before the portal was asked, so it ends here before it ends there."""
         self._look()  # If it ran out unseen, the sessions may have moved.
         self._closes_at = math.inf if seconds is None else asked_at + _USED_SHARE * seconds
-        self._noticed = False
+        self._noticed, self.lease_seconds = False, seconds
 
     def check(self) -> None:
         """From any thread. It ends a save or a restore, so that the session can be frozen."""

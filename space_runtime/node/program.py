@@ -44,7 +44,7 @@ class Node:
         self._link = PortalLink(portal, os.environ.pop("SPACE_NODE_TOKEN", ""))
         outside = Outside(self._link, self._upstream())
         self._remote = RemoteBlobs(self._link)
-        self._joined = store_folder is None
+        self._joined = self._preparing = store_folder is None
         store = Store(self._remote) if store_folder is None else open_store(store_folder)
         fence = Fence(leased=self._joined)
         self._site = Site(identity.detect(), store, store.public_vault(), kit.cache, outside, fence=fence)
@@ -95,12 +95,13 @@ class Node:
         await self._get_ready(remember_probes=True)
         await self._agent.release_all()
 
-    async def serve(self, parent: int | None) -> None:
+    async def serve(self, parent: int | None, pulse: int | None) -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(number, stop.set)
         await self._get_ready(remember_probes=True)
-        if not self._joined:
+        # Sandboxes that it has need a lease now, and not when the base has been fetched.
+        if not self._joined or self._agent.holds_sandboxes:
             self._heartbeat.ready.set()
 
         def wanted() -> bool:
@@ -112,6 +113,7 @@ class Node:
         watching = asyncio.create_task(self._site.fence.watch())
         probing = asyncio.create_task(self._keep_equipped(stop))
         while wanted() and not linked.done() and not probing.done():
+            self._show_life(pulse)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), 0.5)
         stop.set()
@@ -124,6 +126,12 @@ class Node:
             with suppress(asyncio.CancelledError):
                 await linked
             await probing
+
+    def _show_life(self, pulse: int | None) -> None:
+        """Only this process freezes sandboxes, so its parent replaces it if it is silent for that long."""
+        if pulse is not None and (lease := self._site.fence.lease_seconds):
+            with suppress(OSError):
+                os.write(pulse, b"%f\n" % (lease / 2))
 
     async def _get_ready(self, *, remember_probes: bool) -> None:
         # One session's long snapshot must not make another's wait for a thread.
@@ -177,6 +185,7 @@ class Node:
                 pauses = iter(_PROBE_AGAIN_SECONDS)
             if self._entered and (not self._joined or await self._fetch_base()):
                 await self._probe(remember=new_base)
+            self._preparing = False
             if self._heartbeat.ready.is_set():
                 self._link.tell("hello", **self._hello())
             self._heartbeat.ready.set()
@@ -203,6 +212,7 @@ class Node:
         found = self._site.outside.registries
         return {
             "version": _version(),
+            "preparing": self._preparing,
             "architecture": platform.machine(),
             "template": self._kit.template,
             "interpreter": self._site.interpreter,

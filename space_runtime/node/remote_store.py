@@ -25,6 +25,7 @@ _ATTEMPTS = 3
 _PASSING = ("interrupted", "unavailable")
 _TIMEOUTS = (3, 20)
 _UPLOAD_SECONDS = 600
+_UPLOADS_AT_ONCE = 8
 _MOST_URLS = 4096
 
 
@@ -39,6 +40,7 @@ class RemoteBlobs:
         self._packs = PackCache(self._fetch)
         self._urls: dict[str, tuple[float, str]] = {}
         self._threads = threading.local()
+        self._uploads = threading.Semaphore(_UPLOADS_AT_ONCE)
 
     def get(self, name: str, offset: int = 0, length: int | None = None) -> bytes | None:
         return self._packs.get(name, offset, length)
@@ -53,7 +55,8 @@ class RemoteBlobs:
             await stream.reply()
 
         if not self.direct or "/packs/" not in name:
-            return self._talk("store.put", upload, _UPLOAD_SECONDS, name=name)
+            with self._uploads:
+                return self._talk("store.put", upload, _UPLOAD_SECONDS, name=name)
         url = self._ask("store.sign", name=name, add=len(data))["url"]
         # A 412 means that an attempt whose answer was lost has arrived.
         self._request("PUT", url, (200, 412), data=data, headers={"If-None-Match": "*"})

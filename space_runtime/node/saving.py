@@ -103,7 +103,8 @@ class Saving:
         journal = None
         if (wish := order.get("journal")) is not None and (store := self._activity.journal.seal(wish)):
             journal = await asyncio.to_thread(store, self._writer)
-        return {"journal": journal, "stored_bytes": await asyncio.to_thread(self._writer.commit)}
+        added = await asyncio.to_thread(self._writer.commit)
+        return {"journal": journal, "stored_bytes": added, "last_pack": self._writer.last_pack}
 
     async def _save_memory(self, machine: Machine) -> None:
         shutil.rmtree(self._image, ignore_errors=True)

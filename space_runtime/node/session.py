@@ -214,9 +214,11 @@ class Session:
     async def fence(self) -> None:
         """Without its lock, which an order may hold for longer than the node's lease has left."""
         try:
-            if (machine := self._machine) and self.record.state == "running":
+            if self.record.state == "running":
                 self._stop_watching()
                 self.outlet.close()
+            # Also one that is being paused, which would be thawed when that fails.
+            if (machine := self._machine) and machine.sandbox.alive and self.record.state != "starting":
                 await machine.fence()
             async with self._lock:
                 await self.halt("Its node was cut off from the portal.")

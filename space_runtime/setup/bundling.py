@@ -33,7 +33,16 @@ from space_runtime.store import Vault, open_store
 TOP_FOLDER = "space-portal"
 
 # With what a wheel holds. A list of what belongs keeps out any secrets that lie about in a checkout.
-_SOURCE = ("space", "manage.py", "pyproject.toml", "requirements.txt", "README.md", "docs", "examples")
+_SOURCE = (
+    "space",
+    "manage.py",
+    "pyproject.toml",
+    "requirements.txt",
+    "README.md",
+    "deploy",
+    "docs",
+    "examples",
+)
 
 # Each file's name in the bundle, and where it is now.
 Contents = dict[str, Path]

@@ -39,6 +39,8 @@ class BucketBlobs:
         return self._packs.get(name, offset, length)
 
     def put(self, name: str, *parts: bytes, replace: bool = True) -> None:
+        if not replace and self._look_up(name) is not None:  # Some servers ignore the condition.
+            return
         condition = {} if replace else {"IfNoneMatch": "*"}
         with _reported("written", "PreconditionFailed"):
             self._client.put_object(**self._object(name), Body=b"".join(parts), **condition)

@@ -9,10 +9,12 @@ from space_runtime.store.errors import CorruptData
 from space_runtime.store.sealing import VERSION, Keys, Kind
 
 PACK_BYTES = 8 * 2**20
+PACK_NAME = r"[0-9a-f]{32}-[0-9]{1,9}"
 
 _HEAD = struct.Struct(">B3sI")
 _ROW = struct.Struct(">32sBI")
 _MAGIC = b"SPK"
+_KINDS = frozenset(Kind)
 
 
 class Row(NamedTuple):
@@ -48,6 +50,9 @@ def read_rows(blobs: Blobs, keys: Keys, name: str) -> Iterator[Row]:
     if (index := blobs.get(name, _HEAD.size, length)) is None:
         return
     offset = _HEAD.size + length
-    for address, kind, size in _ROW.iter_unpack(keys.unseal_record(Kind.PACK_INDEX, index)):
+    rows = keys.unseal_record(Kind.PACK_INDEX, index)
+    if len(rows) % _ROW.size or not _KINDS.issuperset(rows[32 :: _ROW.size]):
+        raise CorruptData(f"The index of {name} is malformed.")
+    for address, kind, size in _ROW.iter_unpack(rows):
         yield Row(address, kind, offset, size)
         offset += size

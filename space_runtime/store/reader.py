@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 
 from space_runtime.store import content
-from space_runtime.store.errors import StoreError
+from space_runtime.store.errors import CorruptData, StoreError
 from space_runtime.store.index import Index
 from space_runtime.store.manifest import Manifest
 from space_runtime.store.records import Records
 from space_runtime.store.sealing import Kind, parse_address
+
+# Whoever has a vault's key can store a terabyte of zeros in a few bytes.
+_MOST_AT_ONCE = 128 * 2**20
 
 
 class Reader:
@@ -27,9 +30,14 @@ class Reader:
     def read_manifest(self, address: str) -> Manifest:
         return Manifest.decode(self.load(parse_address(address), Kind.MANIFEST)[1])
 
-    def read_bytes(self, address: str) -> bytes:
-        """All at once. Use `stream` or `write_to` for anything that may be large."""
-        return b"".join(self.stream(address))
+    def read_bytes(self, address: str, most: int = _MOST_AT_ONCE) -> bytes:
+        """Use `stream` or `write_to` for anything that may be large."""
+        found = bytearray()
+        for piece in self.stream(address):
+            found += piece
+            if len(found) > most:
+                raise CorruptData(f"Object {address} is larger than it can be.")
+        return bytes(found)
 
     def stream(self, address: str, offset: int = 0) -> Iterator[bytes]:
         """In pieces of at most 1 MiB."""

@@ -114,9 +114,17 @@ class Records:
             name = f"{self._leases}/{writer}"
             generation = None
             if (self.blobs.age(name) or 0) < LEASE_SECONDS and (record := self.blobs.get(name)) is not None:
-                generation = json.loads(self.keys.unseal_record(Kind.LEASE, record))["generation"]
+                generation = self._generation_in(record)
             if generation is None:
                 self.blobs.delete(name)
             else:
                 live[writer] = generation
         return live
+
+    def _generation_in(self, lease: bytes) -> int | None:
+        """One that can't be read protects everything, until it is over."""
+        try:
+            generation = json.loads(self.keys.unseal_record(Kind.LEASE, lease))["generation"]
+            return None if generation is None else int(generation)
+        except (CorruptData, ValueError, KeyError, TypeError):
+            return 0

@@ -13,6 +13,7 @@ from space_runtime.store.collector import GRACE_SECONDS, TOLERATED_WASTE, Collec
 from space_runtime.store.errors import StoreError
 from space_runtime.store.folders import Folders
 from space_runtime.store.index import Index
+from space_runtime.store.packs import PACK_NAME
 from space_runtime.store.reader import Reader
 from space_runtime.store.records import Records, vault_folder
 from space_runtime.store.sealing import KEY_BYTES, Guard, Keys
@@ -37,6 +38,11 @@ class Vault(Reader):
     def writer(self, *, keep_free: int = 0) -> Writer:
         """It fails rather than leave fewer than `keep_free` bytes on the disk."""
         return Writer(self._records, self._index, keep_free)
+
+    def expect(self, pack: object) -> None:
+        """Told of another writer's pack, it need not list them all to find what is in that one."""
+        if isinstance(pack, str) and re.fullmatch(PACK_NAME, pack):
+            self._index.learn(self._records, pack)
 
     def stored_bytes(self, *, condemned: bool = True) -> int:
         """The size of its packs, with or without those that wait to be deleted."""

@@ -44,6 +44,7 @@ class Writer(Reader):
         self._draft = PackDraft()
         self._roots: set[bytes] = set()
         self._packs = self._added = 0
+        self.last_pack: str | None = None
         self._leased = False
         self._renewed_at = time.monotonic()
 
@@ -180,7 +181,7 @@ class Writer(Reader):
         parts = self._draft.encode(self._keys)
         self._records.blobs.put(f"{self._records.packs}/{pack}", *parts)
         self._index.learn(self._records, pack)
-        self._added += sum(map(len, parts))
+        self._added, self.last_pack = self._added + sum(map(len, parts)), pack
         self._draft = PackDraft()
 
     def _create_vault(self) -> None:

@@ -61,6 +61,7 @@ class Stream:
         self.args = args
         self._channel = channel
         self._number = number
+        self.received_bytes = 0
         self._inbox: deque[Frame] = deque()
         self._send_credit = WINDOW
         self._receive_credit = WINDOW
@@ -172,6 +173,7 @@ class Stream:
             if self._receive_credit < 0:
                 raise ProtocolError("The peer sent more than its window.")
             self._inbox.append(frame)
+            self.received_bytes += len(frame.payload)
         self._readable.set()
 
     def _finish(self, error: WireError | None) -> None:
@@ -234,6 +236,12 @@ class Channel:
     async def call(self, op: str, /, **args: Any) -> Message:
         with self.open(op, **args) as stream:
             return await stream.reply()
+
+    @property
+    def unread_bytes(self) -> int:
+        """Of the streams that the peer opened."""
+        waiting = (self._streams[number]._inbox for number in self._serving)
+        return sum(len(frame.payload) for inbox in waiting for frame in inbox)
 
     def feed(self, data: bytes) -> None:
         """Take bytes from the transport. After a ProtocolError the caller must drop the link."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied, RequestDataTooBig, TooManyFieldsSent
-from django.db import InterfaceError, OperationalError
+from django.db import DataError, InterfaceError, OperationalError
 from django.http import Http404, HttpResponse
 from rest_framework import exceptions
 from rest_framework.settings import api_settings
@@ -59,6 +59,9 @@ def as_space_error(exception: Exception) -> SpaceError | None:
             log.error("The database failed: %r", exception)
             message = "The portal can't reach its database. The work may have been done in part."
             return Unavailable(message, code="database_unavailable", retry_after=5)
+        case DataError():  # PostgreSQL is stricter than SQLite.
+            log.warning("The database refused a value.", exc_info=exception)
+            return Invalid("A value holds NUL, or is too long or too large.")
         case Http404():
             return NotFound("Not found.")
         case PermissionDenied():

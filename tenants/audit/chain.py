@@ -9,6 +9,7 @@ from django.db import models, transaction
 from django.utils import timezone
 
 from tenants.audit.actors import current
+from tenants.coordination import scope
 from tenants.models import AuditEntry, Tenant
 
 GENESIS = "0" * 64
@@ -16,10 +17,14 @@ MAX_TEXT = 4200  # Over the longest path, or padding could push a file's name ou
 _MAX_ITEMS = 100
 
 
-@transaction.atomic
 def record(tenant: Tenant | UUID, action: str, target: models.Model | None = None, /, **details: Any) -> None:
     """Call it in the change's transaction. `action` is `noun.verb_in_the_past`; details hold no secret."""
     tenant_id = tenant.pk if isinstance(tenant, Tenant) else tenant
+    with scope.within(tenant_id), transaction.atomic():
+        _append(tenant_id, action, target, details)
+
+
+def _append(tenant_id: UUID, action: str, target: models.Model | None, details: dict[str, Any]) -> None:
     list(Tenant.objects.select_for_update().filter(pk=tenant_id).values_list("pk"))  # One writer at a time.
     chain = AuditEntry.objects.filter(tenant_id=tenant_id).order_by("-number")
     number, previous = chain.values_list("number", "digest").first() or (0, GENESIS)

@@ -11,6 +11,8 @@ from uuid import UUID
 
 # For a transaction that changes nothing, and so need keep nobody waiting.
 READING = UUID(int=0)
+# For requests of nobody known yet. Strangers can send them, so they must not keep tenants waiting.
+VISITORS = UUID(int=1)
 
 _scope: ContextVar[UUID | None] = ContextVar("scope", default=None)
 

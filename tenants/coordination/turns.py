@@ -35,7 +35,10 @@ _held = _Held()
 
 @contextmanager
 def turn(subject: UUID | str, seconds: float) -> Iterator[bool]:
-    """Yields whether the turn came in time. A thread that has it gets it again."""
+    """Yields whether the turn came in time. A thread that has it gets it again.
+
+    A bare id is a session's. A node can name any id, so all else has a word in front.
+    """
     name, deadline = str(subject), time.monotonic() + seconds
     with _locks_lock:
         lock = _locks.setdefault(name, threading.RLock())

@@ -21,7 +21,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from tenants import audit
-from tenants.coordination import hints, turns
+from tenants.coordination import hints, scope, turns
 from tenants.encryption.providers import Provider, ProviderError, Refused, SignedOut, provider_of
 from tenants.encryption.sealing import KEY_BYTES, KeyUnavailable, Pair
 from tenants.models import KeyState, OwnKey, Tenant
@@ -60,6 +60,7 @@ _leases: dict[UUID, Lease] = {}
 _revoked_at: dict[UUID, datetime] = {}
 _taken_back: dict[UUID, datetime] = {}
 _noting = threading.Lock()
+_seen_states: dict[UUID, str] = {}
 _destroyed: set[UUID] = set()
 _turns: dict[UUID, threading.RLock] = {}
 _saving = ContextVar("saving", default=False)
@@ -193,6 +194,7 @@ def renew(tenant_id: UUID) -> None:
             return hold(tenant_id, None)
         before = _leases.get(tenant_id) or Lease(state=own.state, problem=own.problem, signed_out=True)
         lease = replace(before, asked=_now())
+        _seen_states[tenant_id] = own.state
         try:
             if not revoked_at(own.tenant):
                 lease = fetch(own.tenant, provider_of(own), own.ciphertext)
@@ -205,8 +207,10 @@ def renew(tenant_id: UUID) -> None:
             if before.state != KeyState.REVOKED:
                 lease = replace(lease, state=KeyState.UNREACHABLE, problem=str(error))
         hold(tenant_id, lease)
-        if lease.state != own.state:
-            _record(own, lease)
+        # Processes may get different answers, and must not undo each other's word again and again.
+        if own.state != lease.state != before.state:
+            with scope.within(tenant_id):
+                _record(own, lease)
 
 
 @transaction.atomic
@@ -268,7 +272,7 @@ def renew_due() -> None:
     for tenant_id in states.keys() | [*_leases]:
         held = _leases.get(tenant_id)
         # Another process has left that provider, or has just had another answer from it.
-        outdated = held is not None and held.state != states.get(tenant_id)
+        outdated = _seen_states.get(tenant_id) != states.get(tenant_id)
         rest = 1 if outdated else _RENEW_AFTER * settings.SPACE_KEY_LEASE_SECONDS
         if held is None or _now() - held.asked >= rest:
             threading.Thread(target=_renew_unless_busy, args=[tenant_id], name="key", daemon=True).start()

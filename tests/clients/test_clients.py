@@ -188,7 +188,7 @@ def test_the_sandbox_keeps_its_own_ports_and_its_own_localhost(box):
     with TcpMock(greet_and_echo, name="shared") as database:
         allow(box, database.place, database.host)
         own = f"sudo {OWN_SERVER.format(f'80, 443, {database.port}')}"
-        assert box.sh(f"{own} && nc -N {database.host} {database.port} </dev/null") == "hello\n"
+        assert box.sh(f"{own} && head -1 </dev/tcp/{database.host}/{database.port}") == "hello\n"
         if box.details["backend"] == "namespaces":
             eventually(lambda: box.sh(own) == "", interval=0.5)
         serve = f"python3 -m http.server -d /etc {database.port}"

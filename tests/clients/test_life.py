@@ -126,7 +126,7 @@ def test_the_secret_is_nowhere_even_after_a_server_echoed_it(portal, new_box, tm
     snapshot, dump = box.snapshot(), tmp_path / "memory"
     subprocess.run(
         [sys.executable, "manage.py", "shell", "-c", DUMP_MEMORY.format(snapshot["id"], str(dump))],
-        env=child_environment({"SPACE_DATA_DIR": str(portal.data_dir)}),
+        env=child_environment(portal.env | {"SPACE_DATA_DIR": str(portal.data_dir)}),
         cwd=CHECKOUT,
         check=True,
     )

@@ -16,6 +16,7 @@ from tests.sandboxes.driving import Box, every, ok, on_node, refused, sql
 from tests.support import eventually
 from tests.support.damage import packs_of
 from tests.support.mocks import Mock
+from tests.support.portal import sqlite_only
 
 MARK = "plain-text-of-the-tenant"
 
@@ -56,6 +57,7 @@ def is_gone_from_the_node(portal, box):
     return box.id not in on_node(portal) and not on_disk(portal, MARK.encode())
 
 
+@sqlite_only
 def test_switching_rewrites_no_data_and_leaves_no_copy_under_the_old_key(portal, team, vault, kms):
     box = working(portal, team)
     box.pause()

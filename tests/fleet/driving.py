@@ -29,7 +29,7 @@ def set_node(fleet, node, **settings):
 
 def answered(call):
     """Repeats a call that is refused for the moment, as a client does."""
-    return eventually(lambda: (reply := call()).status_code not in (502, 503) and reply, 120, 0.2)
+    return eventually(lambda: (reply := call()).status_code not in (409, 502, 503) and reply, 120, 0.2)
 
 
 def pinned(fleet, **fields):

@@ -16,6 +16,7 @@ from functools import partial
 import httpx
 
 from tests.fleet import model
+from tests.fleet.driving import answered, runs_elsewhere
 from tests.sandboxes.driving import Box, every, ok
 from tests.support import eventually, processes
 from tests.support.fleet import LEASE_SECONDS
@@ -36,13 +37,10 @@ class Report:
     failover_seconds: list = field(default_factory=list)
 
 
-def _agents(node):
-    return processes.children(node.process.pid) if node.running else []
-
-
-def _kill_agent(node):
-    for pid in _agents(node):
-        os.kill(pid, signal.SIGKILL)
+def _signal_agent(node, number):
+    for pid in processes.children(node.process.pid) if node.running else ():
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def _drain(fleet, node, method):
@@ -63,7 +61,16 @@ def _kinds(fleet):
             lambda part: part.stop(signal.SIGQUIT),
             lambda part: part.start(),
         ),
-        "node's agent killed": (fleet.nodes, _kill_agent, lambda node: None),
+        "node's agent killed": (
+            fleet.nodes,
+            partial(_signal_agent, number=signal.SIGKILL),
+            lambda node: None,
+        ),
+        "node's agent hung": (
+            fleet.nodes,
+            partial(_signal_agent, number=signal.SIGSTOP),
+            partial(_signal_agent, number=signal.SIGCONT),
+        ),
         "node lost power": (fleet.nodes, lambda node: node.lose_power(), lambda node: node.launch()),
         "node cut off": (fleet.nodes, lambda node: node.cable.cut(), lambda node: node.cable.mend()),
         "node drained": (
@@ -101,8 +108,20 @@ def _strike(turns, report, fault):
     report.faults[name] += 1
 
 
+def _lose_a_busy_node(fleet):
+    """Chance alone might never move a session off a node that still runs it."""
+    for node in fleet.nodes:
+        _drain(fleet, node, "DELETE")
+    fleet.heal()
+    box = Box(fleet, ok(answered(lambda: fleet.api.post("/sessions", json={"snapshot_interval": 0})), 201))
+    ok(answered(lambda: box.post("/commands", command=model.TICKER)))
+    (node := fleet.node_of(box)).cable.cut()
+    runs_elsewhere(box, node)
+    node.cable.mend()
+
+
 def _runs_on(node):
-    """By the node's own records, of sandboxes that are alive under an agent that is."""
+    """By the node's own records. `_check_losses` has the sandboxes' own word."""
     running = set()
     for path in (node.folder / "joined-node/sessions").glob("*/record.json"):
         with suppress(FileNotFoundError):
@@ -137,6 +156,7 @@ def run(fleet, seed, faults):
             for _ in saboteurs.map(partial(_strike, turns, report), plan):
                 for each in running:
                     assert not each.done() or each.result()
+            _lose_a_busy_node(fleet)
         finally:
             stop.set()
             saboteurs.shutdown(cancel_futures=True)

@@ -1,6 +1,7 @@
 """What a session's files may be, given every answer that its client has had, and has not had."""
 
 import hashlib
+import json
 import random
 import secrets
 from collections import Counter, defaultdict
@@ -23,7 +24,7 @@ if sys.argv[1:] and read("state") == sys.argv[1]:
         os.rename(folder + "/draft", folder + "/state")
 print(read("state"), read("/tmp/state"))
 """
-_TICKER = (
+TICKER = (
     "setsid flock -n /tmp/ticking sh -c 'while date +%s.%N >> ticks; do sleep 0.5; done' >/dev/null 2>&1 &"
 )
 NOTHING = "none"
@@ -51,7 +52,7 @@ class History:
         reply = self.fleet.api.get(f"/snapshots/{snapshot_id}/files", params={"path": "state"})
         if reply.status_code == 404 and reply.json()["error"]["message"] != "No such snapshot.":
             return NOTHING
-        state = reply.raise_for_status().content[:16].decode()
+        state = _bytes(reply)[:16].decode()
         assert reply.content == content_of(state), f"Snapshot {snapshot_id} holds the wrong bytes."
         assert any(state in made for made in [*self.steps.values()]), f"Nobody wrote {state}."
         return state
@@ -70,13 +71,17 @@ class Refused(Exception):
     pass
 
 
-def _answer(reply):
+def _bytes(reply):
     if reply.status_code in (409, 502, 503, 504):
         raise Refused
     assert reply.is_success, (
         f"{reply.request.method} {reply.request.url.path}: {reply.status_code} {reply.text[:500]}"
     )
-    return reply.json() if reply.content else None
+    return reply.content
+
+
+def _answer(reply):
+    return json.loads(_bytes(reply))
 
 
 class Modelled:
@@ -87,7 +92,7 @@ class Modelled:
 
     def look(self, *step):
         """Fails if the session is in a state that nothing explains."""
-        command = f"{_TICKER} python3 -S - {' '.join(step)}"
+        command = f"{TICKER} python3 -S - {' '.join(step)}"
         result = _answer(self.box.post("/commands", command=command, stdin=_PROGRAM))
         assert result["exit_code"] == 0, result
         state, self.memory = result["stdout"].split()
@@ -147,7 +152,7 @@ def work(history, seed, sessions, stop):
             else "create"
         )
         outcome = "refused"
-        with suppress(Refused, httpx.TransportError, httpx.HTTPStatusError):
+        with suppress(Refused, httpx.TransportError):
             if act == "create":
                 made = Modelled(
                     history, _answer(history.fleet.api.post("/sessions", json={"snapshot_interval": 20}))

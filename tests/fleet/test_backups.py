@@ -52,6 +52,9 @@ def test_an_installation_moves_to_a_fleet_and_its_backup_opens_on_one_machine(
     assert "is in use" in fleet.command("restore", str(portal.data_dir)).stderr
     portal.stop()
 
+    fleet.s3.client.put_object(Bucket=fleet.s3.BUCKET, Key="taken/vaults/tenant-1/header", Body=b"theirs")
+    taken = fleet.command("restore", str(portal.data_dir), env={"SPACE_STORE_URL": fleet.s3.url("taken")})
+    assert "holds tenants' data" in taken.stderr
     succeeds(fleet.command("restore", str(portal.data_dir), timeout=280))
     assert "is in use" in fleet.command("restore", str(portal.data_dir)).stderr
     fleet.serve(operator, nodes=1)

@@ -1,8 +1,11 @@
 """Nodes that are lost or cut off, and a store that is down."""
 
+import os
+import signal
+
 from tests.fleet.driving import answered, pinned, runs_elsewhere
 from tests.sandboxes.driving import Box, ok, refused
-from tests.support import eventually
+from tests.support import eventually, processes
 
 
 def test_a_lost_nodes_session_goes_on_from_its_last_snapshot(fleet):
@@ -101,3 +104,35 @@ def test_a_deleted_tenant_leaves_nothing_even_on_a_node_that_was_away(fleet):
     assert not fleet.s3.keys(f"portal/vaults/tenant-{team.tenant_id}")
     node.cable.mend()
     eventually(lambda: not node.holds())
+
+
+def test_a_revoked_key_also_clears_what_a_lost_node_kept(fleet):
+    team = fleet.new_tenant()
+    box = Box.create(fleet, team, snapshot_interval=0)
+    box.write("unsaved", b"plain")
+    (node := fleet.node_of(box)).cable.cut()
+    runs_elsewhere(box, node)
+    ok(team.post("/encryption-key/revoke"))
+    node.cable.mend()
+    eventually(lambda: not node.holds())
+    assert not fleet.sql("SELECT 1 FROM sandboxes_stray")
+
+
+def test_an_agent_that_hangs_is_replaced_and_its_sessions_keep_their_memory(fleet):
+    box, node = pinned(fleet, snapshot_interval=0), fleet.nodes[0]
+    box.sh("echo unsaved > /tmp/memory")
+    [agent] = processes.children(node.process.pid)
+    os.kill(agent, signal.SIGSTOP)
+    eventually(lambda: not processes.is_alive(agent))
+    assert ok(answered(lambda: box.post("/commands", command="cat /tmp/memory")))["stdout"] == "unsaved\n"
+
+
+def test_no_session_is_given_up_while_the_store_could_not_start_it(fleet):
+    box = Box.create(fleet, snapshot_interval=0)
+    box.sh("echo unsaved > /tmp/memory")
+    fleet.s3.kill()
+    (node := fleet.node_of(box)).cable.cut()
+    eventually(lambda: f"Session {box.id} could not be started on another node" in fleet.log, 120)
+    node.cable.mend()
+    assert ok(answered(lambda: box.post("/commands", command="cat /tmp/memory")))["stdout"] == "unsaved\n"
+    assert not box.events("files_lost")

@@ -3,12 +3,13 @@
 import asyncio
 import json
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from hashlib import sha256
 
 import httpx
 import pytest
 from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed
 
 from space_runtime.wire import NODE_PROTOCOL, Channel, WireError
 from tests.fleet.driving import runs_elsewhere, set_node
@@ -138,12 +139,15 @@ async def dialled(fleet, secret):
         channel = Channel(outbox.put_nowait, dialer=True)
 
         async def send():
-            while True:
-                await socket.send(await outbox.get())
+            with suppress(ConnectionClosed):
+                while True:
+                    await socket.send(await outbox.get())
 
         async def receive():
-            async for data in socket:
-                channel.feed(data)
+            with suppress(ConnectionClosed):
+                async for data in socket:
+                    channel.feed(data)
+            channel.close(WireError("closed", "The portal closed the socket."))
 
         tasks = [asyncio.create_task(each()) for each in (send, receive)]
         yield channel
@@ -163,6 +167,7 @@ async def test_a_node_reaches_only_the_vaults_that_it_serves_and_can_delete_noth
     served, paused = (Box.create(fleet, team).keeping_memory() for team in teams)
     served.snapshot()
     paused.pause()
+    fleet.sql("UPDATE sandboxes_session SET node_id = ? WHERE id = ?", fleet.node_of(served).id, paused.id)
     own, foreign = (f"vaults/tenant-{team.tenant_id}" for team in teams)
     pack, foreign_pack = (
         fleet.s3.keys(f"portal/{each}/packs/")[0].removeprefix("portal/") for each in (own, foreign)
@@ -185,6 +190,8 @@ async def test_a_node_reaches_only_the_vaults_that_it_serves_and_can_delete_noth
         ]:
             with pytest.raises(WireError, match="may not use"):
                 await channel.call(op, **args)
+        with pytest.raises(WireError, match="no such session"):
+            await channel.call("gateway.policy", session=paused.id)
         with pytest.raises(WireError, match="written already"):
             await channel.call("store.sign", name=pack, add=1)
         await put(channel, pack, b"spoilt")
@@ -210,3 +217,23 @@ async def test_a_node_reaches_only_the_vaults_that_it_serves_and_can_delete_noth
     fleet.s3.client.delete_object(Bucket=fleet.s3.BUCKET, Key=f"portal/{own}/packs/{new}")
     fleet.heal()
     assert served.snapshot()["has_memory"]
+
+
+async def test_a_socket_that_never_says_hello_is_bounded_and_ends_with_its_node(fleet):
+    made = ok(fleet.api.post("/operator/nodes", json={"name": "quiet"}), 201)
+    ok(join(fleet, made["token"], "its secret"))
+    packs = fleet.s3.client.list_objects_v2(Bucket=fleet.s3.BUCKET, Prefix="portal/vaults/public/packs/")[
+        "Contents"
+    ]
+    pack = max(packs, key=lambda each: each["Size"])["Key"].removeprefix("portal/")
+    async with dialled(fleet, "its secret") as flooding:
+        with pytest.raises(WireError, match="closed the socket"):
+            for _ in range(200):
+                # Nobody reads the answers, so these calls stay open, and nobody reads what is sent on them.
+                await flooding.open("store.get", name=pack, offset=0).send(bytes(900_000))
+            await asyncio.wait_for(flooding.closed(), 120)
+            raise flooding.error
+    async with dialled(fleet, "its secret") as channel:
+        assert (await channel.call("terms"))["terms"]["direct"]
+        ok(fleet.api.delete(f"/operator/nodes/{made['id']}"), 204)
+        await asyncio.wait_for(channel.closed(), 120)

@@ -190,7 +190,7 @@ def test_rights_are_checked_again_on_an_open_terminal(portal, team, their_box):
 
 
 def test_only_a_node_token_opens_the_node_link(portal):
-    [(stored,)] = sql(portal, "SELECT token_digest FROM sandboxes_node")
+    [(stored,)] = sql(portal, "SELECT token_digest FROM sandboxes_node WHERE local")
     for token in ("", portal.api_key, stored):
         with pytest.raises(InvalidStatus):
             headers = {"Authorization": f"Bearer {token}".strip()}

@@ -240,8 +240,8 @@ def test_awkward_files_come_back_exactly_and_can_be_listed_and_shown(new_box, wa
 def test_a_rewind_to_a_state_that_cannot_be_read_says_so_and_changes_nothing(portal, box):
     point = box.snapshot(memory=False)["id"]
     box.write("file", b"newest")
-    lose = "UPDATE snapshots_snapshot SET manifest = ?1, tree = ?1 WHERE id = ?2"
-    sql(portal, lose, "0" * 64, point.replace("-", ""))
+    lose = "UPDATE snapshots_snapshot SET manifest = ?, tree = ? WHERE id = ?"
+    sql(portal, lose, "0" * 64, "0" * 64, point.replace("-", ""))
     refused(box.get("/diff", **{"from": point}), 503, "store_error")
     refused(box.post("/rewind", snapshot=point), 503, "store_error")
     assert box.state == "running" and box.events("failed")

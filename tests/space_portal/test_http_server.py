@@ -149,6 +149,7 @@ def test_a_download_waits_for_its_reader(probe, kind):
 def test_a_reader_that_leaves_ends_the_download(probe, kind):
     with probe.ask(f"GET /download/left-{kind}?mib=1000000000&kind={kind}") as connection:
         connection.recv(1)
+        eventually(lambda: probe.note(f"left-{kind}") is not None)  # The headers come before it has begun.
     probe.wait_for(f"left-{kind}", "closed")
 
 

@@ -10,13 +10,14 @@ import pytest
 from websockets.sync.client import connect
 
 from tests.support import eventually, need, processes
-from tests.support.portal import CHECKOUT, child_environment
+from tests.support.portal import CHECKOUT, child_environment, sqlite_only
 
 
 def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
+@sqlite_only
 def test_the_data_folder_is_private_and_the_log_holds_no_secret(portal):
     assert mode(portal.data_dir) == 0o700
     secrets = list((portal.data_dir / "secrets").iterdir())
@@ -84,6 +85,7 @@ def test_stopping_pauses_a_session_and_tells_its_viewers(new_portal):
     assert portal.start().api.get(f"/sessions/{session}").json()["state"] == "paused"
 
 
+@sqlite_only
 def test_an_interrupted_set_up_carries_on(new_portal):
     portal = new_portal(start=False)
     for how, sign in [(signal.SIGTERM, "secrets/signing-key"), (signal.SIGKILL, "portal.sqlite3-wal")]:

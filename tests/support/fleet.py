@@ -142,7 +142,8 @@ class Fleet(Portal):
         self.api = self.client(api_key)
         for each in [self.add_node(f"node-{number + 1}", wait=False) for number in range(nodes)]:
             each.await_ready(280)
-        self.heal()
+        if nodes:
+            self.heal()
         return self
 
     def _start(self, *parts):

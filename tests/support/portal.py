@@ -15,6 +15,7 @@ from uuid import UUID
 
 import httpx
 import psycopg
+import pytest
 
 from tests.support import eventually, mocks, processes
 from tests.support.backstage import Backstage, printed_by_space
@@ -25,6 +26,8 @@ SPACE = [sys.executable, "-m", "space_portal"]
 START_SECONDS = 280  # Enough to build the template, if `./space test` hasn't.
 # Set by `./space test --postgresql`: the URL of a database that each portal gets a copy of.
 TEMPLATE_DATABASE = "TEST_TEMPLATE_DATABASE"
+
+sqlite_only = pytest.mark.skipif(TEMPLATE_DATABASE in os.environ, reason="It looks at SQLite's files.")
 
 
 def child_environment(extra=()):

@@ -36,7 +36,7 @@ def advance_all() -> None:
         _delete_stray_forks()
         running = Bisection.objects.filter(state=BisectionState.RUNNING).order_by("advanced_at")
         for pk, tenant_id in list(running.values_list("pk", "session__tenant")):
-            with turns.turn(pk, 0) as taken, scope.within(tenant_id):
+            with turns.turn(f"bisection {pk}", 0) as taken, scope.within(tenant_id):
                 if taken:
                     _advance_safely(pk)
     finally:

@@ -6,6 +6,8 @@ command, and thousands do at once. And a transaction first waits for its scope.
 
 import select
 import threading
+from contextlib import ExitStack
+from functools import cache
 from typing import Any
 from uuid import UUID
 from weakref import WeakValueDictionary
@@ -40,7 +42,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.cursors: set[int] = set()
-        self._queue: threading.Lock | None = None
+        self._places = ExitStack()
         self._in_transaction = self._connecting = False
 
     def make_cursor(self, cursor: Any) -> Any:
@@ -114,14 +116,21 @@ class DatabaseWrapper(base.DatabaseWrapper):
         """Without a connection, or one busy tenant's transactions would take the whole pool to wait in."""
         with _queues_lock:
             queue = _queues.setdefault(owner, threading.Lock())
-        if not queue.acquire(timeout=_QUEUE_SECONDS):
-            raise OperationalError("The transactions before this one took too long.")
-        self._queue = queue
+        # Statements outside transactions, such as a node's beat, must find a connection even so.
+        room = _room_for_transactions(self.pool.max_size if self.pool else 1)
+        for place in (queue, room):
+            if not place.acquire(timeout=_QUEUE_SECONDS):
+                raise OperationalError("The transactions before this one took too long.")
+            self._places.callback(place.release)
 
     def _end(self) -> None:
-        queue, self._queue, self._in_transaction = self._queue, None, False
-        if queue:
-            queue.release()
+        self._in_transaction = False
+        self._places.close()
+
+
+@cache
+def _room_for_transactions(connections: int) -> threading.Semaphore:
+    return threading.Semaphore(max(connections * 3 // 4, 1))
 
 
 def _first_statement(owner: UUID | None) -> str:

@@ -6,8 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from space_runtime.store import Manifest, MemoryImage, MissingData, StoreError, WrongKey, open_store
+from space_runtime.store import (
+    CorruptData,
+    Manifest,
+    MemoryImage,
+    MissingData,
+    StoreError,
+    WrongKey,
+    open_store,
+)
 from space_runtime.store.entries import Entry, EntryType
+from space_runtime.store.sealing import Kind
 from tests.runtime.layer.trees import KEY
 from tests.support import need
 
@@ -178,3 +187,27 @@ def test_memory_stays_flat_for_a_gigabyte(tmp_path, pytestconfig):
         [sys.executable, "-c", _ONE_GIGABYTE, tmp_path], cwd=pytestconfig.rootpath
     )
     assert int(output) < 35_000
+
+
+def test_what_a_key_holder_can_store_in_a_few_bytes_is_not_read_whole(vault, put):
+    with pytest.raises(CorruptData, match="larger than it can be"):
+        vault.read_bytes(put(bytes(3 * 2**20)), 2**20)
+
+
+def test_a_pack_with_a_malformed_index_harms_nothing_else(vault, reopen, put):
+    address, records = put(b"sound"), vault.records
+    index = records.keys.seal_record(Kind.PACK_INDEX, b"short")
+    records.blobs.put(f"{records.packs}/{'0' * 32}-0", b"\1SPK", len(index).to_bytes(4), index)
+    records.blobs.put(f"{records.folder}/leases/{'0' * 32}", records.keys.seal_record(Kind.LEASE, b"["))
+    reopen().collect(lambda: [address], grace=0)
+    assert reopen().read_bytes(address) == b"sound"
+
+
+def test_a_reader_that_is_told_of_a_pack_lists_nothing(vault, reopen, monkeypatch):
+    reader = reopen()
+    with vault.writer() as writer:
+        address = writer.put_bytes(b"news")
+        writer.commit()
+    monkeypatch.setattr(reader.records.blobs, "names", None)
+    reader.expect(writer.last_pack)
+    assert reader.read_bytes(address) == b"news"
