@@ -108,7 +108,7 @@ class Bench:
             "portals": fleet.portals,
             "worker": fleet.workers,
             "PostgreSQL": [fleet.postgresql],
-            "Redis, nginx": [fleet.redis, fleet.nginx],
+            "Redis, nginx and S3": [fleet.redis, fleet.nginx, fleet.s3],
         }
         found = {
             name: sum(_cpu_seconds(each.process.pid) for each in parts) for name, parts in groups.items()
@@ -171,14 +171,12 @@ def _simulate(fleet: Fleet, world: World, held: dict[str, list[str]]) -> None:
 
 def main(nodes: int = 100, seconds: int = 60) -> None:
     fleet, sessions, creates = Fleet(), nodes * SESSIONS_A_NODE, nodes * CREATES_A_MINUTE_A_NODE
-    # The store is not what is measured, so it is a folder.
     fleet.env |= {
-        "SPACE_STORE_URL": str(fleet.folder / "store"),
         "SPACE_NODE_LEASE_SECONDS": "60",
         "SPACE_LOG_LEVEL": "warning",
     }
     try:
-        fleet.start_services().s3.kill()
+        fleet.start_services()
         assert fleet.command("migrate", "--keep-base").returncode == 0
         made = fleet.backstage(importlib.import_module(__spec__.name).fill, nodes)
         fleet.sql("ANALYZE")
@@ -191,8 +189,8 @@ def main(nodes: int = 100, seconds: int = 60) -> None:
         bench = Bench(fleet, world, made["keys"], seconds)
         idle = bench.phase("At rest")
         costs = {
-            "creates": bench.phase("A fifth of the creates", creates_a_minute=creates / 5),
-            "snapshots": bench.phase("A fifth of the snapshots", period=300),
+            "creates": bench.phase("A tenth of the creates", creates_a_minute=creates / 10),
+            "snapshots": bench.phase("A tenth of the snapshots", period=600),
         }
         bench.phase(
             f"All: {sessions:,} snapshots and {creates:,} creates a minute",

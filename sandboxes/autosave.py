@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Count, Sum
 from django.utils import timezone
@@ -98,12 +99,17 @@ def news_due(session: Session, status: Message) -> bool:
 
 def rolling_due(session: Session, status: Message) -> bool:
     interval = session.rolling.interval
-    # Sweeps come every two seconds, so a little early is as near as a little late.
-    if not interval or _since(session, session.rolled_at) < interval - min(1, interval / 4):
+    # Only sweeps look, so a little early is as near as a little late.
+    early = min(5 if settings.SPACE_FLEET else 1, interval / 4)
+    if (
+        not interval
+        or _since(session, session.rolled_at) < interval - early
+        or not _can_save(session, status)
+    ):
         return False
-    if not _can_save(session, status) or not Room.of(session.tenant).for_files:
-        return False
-    return status["unsaved"]["files"] or memory_due(session, status)
+    return (
+        bool(status["unsaved"]["files"] or memory_due(session, status)) and Room.of(session.tenant).for_files
+    )
 
 
 def save_news(session: Session, status: Message) -> None:

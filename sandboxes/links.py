@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import UUID
 
+from sandboxes import pace
 from space_runtime.wire import Channel, Message, WireError
 
 T = TypeVar("T")
@@ -118,8 +119,9 @@ def ask(node_id: UUID, work: Callable[[Channel], Awaitable[T]], seconds: float) 
         except TimeoutError:
             raise node_away() from None
 
-    link = wait_for(node_id)
-    return link.run(bounded(link.channel))
+    with pace.waiting():
+        link = wait_for(node_id)
+        return link.run(bounded(link.channel))
 
 
 def order(node_id: UUID, op: str, /, *, seconds: float = ORDER_SECONDS, **args: Any) -> Message:

@@ -5,12 +5,15 @@ status that are both read with the session's turn, so work in flight is never mi
 """
 
 import logging
+import random
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from uuid import UUID
 
+from django.conf import settings
 from django.db import OperationalError
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -25,6 +28,7 @@ from sandboxes import (
     links,
     metering,
     orders,
+    pace,
     storage,
     vaults,
 )
@@ -46,42 +50,54 @@ _FIRST_REST_SECONDS, _REST_AFTER_FAILURE_SECONDS = 4, 60
 # Long enough to get a turn between two quick saves. After that, the next sweep tries again.
 _TURN_SECONDS = 1
 
+# A sweep costs more with each session, so a fleet's busy nodes have fewer.
+_REST_A_SESSION, _LONGEST_REST_SECONDS = 0.1, 10
+# What a sweep never looks at.
+_UNSWEPT = (
+    *("name", "labels", "node_labels", "env_names", "sealed_env", "wrapped_key", "created_by", "template"),
+    *("template_address", "template_digest", "manifest", "first_tree", "head", "parent", "parent_session"),
+)
+
+_rests_until: dict[UUID, float] = {}
 _sweeps = Lanes("sweep", 1)
 _repairs = Lanes("repair", 8)
 _failures = Backoff(_REST_AFTER_FAILURE_SECONDS)
 
 
-class _Saver:
-    """A call is never lost: it waits for the session's turn."""
+Save = Callable[[Session, Message], None]
 
-    def __init__(self, name: str, threads: int, save: Callable[[Session, Message], None]) -> None:
-        self._lanes = Lanes(name, threads)
-        self._save = save
-
-    def soon(self, node_id: UUID, session_id: UUID, *, patience: float = lifecycle.TURN_SECONDS) -> None:
-        self._lanes.soon(node_id, session_id, partial(self._run, node_id, session_id, patience))
-
-    def _run(self, node_id: UUID, session_id: UUID, patience: float) -> None:
-        bursts.wait_out(session_id)
-        # A failure means that its node is away, or that it was deleted meanwhile.
-        with suppress(WireError, Conflict), turns.turn(session_id, patience) as taken:
-            if taken and _tends(node_id) and self._look(node_id, session_id):
-                repair_soon(node_id, session_id)
-
-    def _look(self, node_id: UUID, session_id: UUID) -> bool:
-        """Returns whether the session may need a repair too."""
-        if (session := _placed_on(node_id).filter(pk=session_id).first()) is None:
-            return True
-        if (status := orders.status(session)) and keys.usable(session.tenant):
-            with scope.within(session.tenant_id):
-                self._save(session, status)
-        return _is_suspect(session, status)
+# The next command waits for the news of the last, so there are threads enough for few sessions to queue.
+_news = Lanes("news", 64)
+_rolling, _rolling_files = Lanes("rolling save", 4), Lanes("rolling save of files", 8)
 
 
-# The next command waits for the news of the last, so there are threads enough for no session to queue.
-_news = _Saver("news", 64, autosave.save_news)
-_rolling = _Saver("rolling save", 4, autosave.roll)
-_rolling_files = _Saver("rolling save of files", 64, autosave.roll)
+def _save(node_id: UUID, session_id: UUID, save: Save, patience: float) -> None:
+    # A failure means that its node is away, or that it was deleted meanwhile.
+    with suppress(WireError, Conflict), turns.turn(session_id, patience) as taken:
+        if taken and _tends(node_id) and _look(node_id, session_id, save):
+            repair_soon(node_id, session_id)
+
+
+def _look(node_id: UUID, session_id: UUID, save: Save) -> bool:
+    """Returns whether the session may need a repair too."""
+    if (session := _placed_on(node_id).filter(pk=session_id).first()) is None:
+        return True
+    if (status := orders.status(session)) and keys.usable(session.tenant):
+        with scope.within(session.tenant_id):
+            save(session, status)
+    return _is_suspect(session, status)
+
+
+def _save_news(node_id: UUID, session_id: UUID) -> None:
+    """It is never lost: it waits for the session's turn."""
+    bursts.wait_out(session_id)
+    _save(node_id, session_id, autosave.save_news, lifecycle.TURN_SECONDS)
+
+
+def _roll(node_id: UUID, session_id: UUID) -> None:
+    bursts.wait_out(session_id)
+    with pace.routine():
+        _save(node_id, session_id, autosave.roll, _TURN_SECONDS)
 
 
 def _tends(node_id: UUID) -> bool:
@@ -94,11 +110,17 @@ def _placed_on(node_id: UUID) -> QuerySet[Session]:
 
 def hear_hint(node_id: UUID, session_id: UUID) -> None:
     """Returns at once."""
-    _news.soon(node_id, session_id)
+    _news.soon(node_id, session_id, partial(_save_news, node_id, session_id))
 
 
 def sweep_soon(node_id: UUID) -> None:
     _sweeps.soon(node_id, node_id, partial(sweep, node_id))
+
+
+def sweep_due() -> None:
+    for node_id in links.own_nodes():
+        if time.monotonic() >= _rests_until.get(node_id, 0):
+            sweep_soon(node_id)
 
 
 def sweep(node_id: UUID) -> None:
@@ -106,6 +128,10 @@ def sweep(node_id: UUID) -> None:
         statuses = orders.statuses(node_id)
     except WireError:
         return  # Its next hello starts another sweep.
+    if settings.SPACE_FLEET:
+        # At random, or all nodes would stay in the step in which they came.
+        rest = min(1 + len(statuses) * _REST_A_SESSION, _LONGEST_REST_SECONDS) * random.uniform(0.7, 1)
+        _rests_until[node_id] = time.monotonic() + rest
     sessions = _tended(node_id)
     saving = [each for each in sessions.values() if each.state != State.PAUSED and each.saves_memory]
     storage.note_usage(
@@ -119,17 +145,18 @@ def sweep(node_id: UUID) -> None:
         if _is_suspect(session, status):
             suspects.add(session.pk)
         elif status and autosave.rolling_due(session, status):
-            saver = _rolling if autosave.memory_due(session, status) else _rolling_files
-            saver.soon(node_id, session.pk, patience=_TURN_SECONDS)
+            lanes = _rolling if autosave.memory_due(session, status) else _rolling_files
+            lanes.soon(node_id, session.pk, partial(_roll, node_id, session.pk))
         elif status and autosave.news_due(session, status):
-            _news.soon(node_id, session.pk)
+            hear_hint(node_id, session.pk)
     for session_id in suspects:
         repair_soon(node_id, session_id)
 
 
 def _tended(node_id: UUID) -> dict[UUID, Session]:
     """A paused session matters only if something of it is on the node, or if it must not linger."""
-    if not (sessions := list(Session.objects.filter(AWAKE | Q(one_off=True), node_id=node_id))):
+    found = Session.objects.filter(AWAKE | Q(one_off=True), node_id=node_id).defer(*_UNSWEPT)
+    if not (sessions := list(found)):
         return {}
     # Each is read once, and not again with every session.
     node = Node.objects.get(pk=node_id)

@@ -1,19 +1,15 @@
 from celery import shared_task
+from django.conf import settings
 
 from sandboxes import key_leases, links, metering, reconciler, tenant_removal
 from sandboxes.fleet import moving, switchboard
 from tenants.coordination.chores import Chore
 
-SWEEP_SECONDS = 2
+SWEEP_SECONDS = 1 if settings.SPACE_FLEET else 2
 
 BEAT_SCHEDULE = {
     "remove-tenants": {"task": "sandboxes.tasks.remove_tenants", "schedule": 2, "options": {"expires": 2}},
 }
-
-
-def reconcile() -> None:
-    for node_id in links.own_nodes():
-        reconciler.sweep_soon(node_id)
 
 
 def read_meters() -> None:
@@ -27,7 +23,7 @@ def remove_tenants() -> None:
 shared_task(remove_tenants)
 
 CHORES = [
-    Chore(reconcile, SWEEP_SECONDS),
+    Chore(reconciler.sweep_due, SWEEP_SECONDS),
     Chore(read_meters, metering.TICK_SECONDS),
     Chore(key_leases.tend, 1),
     Chore(moving.tend, 1),

@@ -87,7 +87,7 @@ def test_over_its_quota_a_session_goes_on_saving_files(past, node):
 def test_a_hint_waits_for_a_turn_that_is_taken(past, monkeypatch):
     looked = threading.Event()
     monkeypatch.setattr(links, "find", lambda _: True)
-    monkeypatch.setattr(reconciler._news, "_look", lambda *_: looked.set())
+    monkeypatch.setattr(reconciler, "_look", lambda *_: looked.set())
     with turns.turn(past.session.pk, 0):
         reconciler.hear_hint(past.session.node_id, past.session.pk)
         assert not looked.wait(0.2)
