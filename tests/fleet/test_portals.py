@@ -12,9 +12,13 @@ import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from tests.builds.driving import build
+from tests.clients.outside import new_credential
 from tests.fleet.driving import answered, near_and_far, pinned, through
+from tests.ports.driving import listening
 from tests.sandboxes.driving import Box, every, ok, refused
 from tests.support import eventually, processes
+from tests.support.mocks import Mock
 
 
 def test_the_story_holds_whichever_portal_serves_each_step(fleet, box):
@@ -142,6 +146,35 @@ def test_a_one_off_session_ends_with_its_command_on_the_far_portal(fleet):
     assert len(far.sh("seq 100000").split()) == 100_000
     assert box.gone
     eventually(lambda: not fleet.s3.keys(f"portal/vaults/session-{box.id}"))
+
+
+def test_previews_credentials_and_their_revocation_work_through_the_far_portal(fleet):
+    with Mock(lambda seen: (200, {}, b"yes" if "real-" in str(seen.headers) else b"no")) as api:
+        token = new_credential(fleet, api)
+        box = Box.create(fleet, credentials=[token.name])
+        portal = near_and_far(box)[1]
+        far, call = through(portal, box), f'curl -fsS -H "Authorization: Bearer $TOKEN" {api.url}'
+        assert far.sh(call) == "yes"
+        far.start("echo page > index.html; python3 -m http.server 8000")
+        eventually(lambda: 8000 in listening(far))
+        headers = {**fleet.api.headers, "Host": ok(far.get("/ports/8000"))["url"].partition("//")[2]}
+        assert httpx.get(portal.url, headers=headers, trust_env=False, timeout=60).text == "page\n"
+        ok(far.api.delete(f"/credentials/{token.id}"), 204)
+        assert far.run(call)["exit_code"] != 0 and len(api.seen) == 1
+
+
+def test_a_worker_builds_a_template_and_bisects_through_a_portals_link(fleet):
+    assert build(fleet.api, name="made", commands=["echo 0 > number"])["state"] == "ready"
+    box, points = Box.create(fleet, template="made"), []
+    for _ in range(3):
+        points.append(box.snapshot(memory=False)["id"])
+        box.sh("echo $(($(cat number) + 1)) > number")
+    asked = {"command": "[ $(cat number) -lt 2 ]", "good": points[0], "bad": points[2]}
+    route = f"/bisections/{ok(box.post('/bisections', **asked), 201)['id']}"
+    eventually(lambda: ok(fleet.api.get(route))["state"] != "running", 120)
+    assert ok(fleet.api.get(route))["state"] == "found"
+    [template] = every(fleet.api, "/templates")
+    ok(fleet.api.delete(f"/templates/{template['id']}"), 204)
 
 
 def test_sessions_are_served_and_saved_without_redis(fleet):
