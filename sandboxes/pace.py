@@ -4,43 +4,57 @@ Only a few threads do such work at once. Waiting for a node doesn't count, so sl
 """
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _AT_ONCE = 4
 
-_changed = threading.Condition()
-_working = 0
+
+class _Places:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._free = _AT_ONCE
+        self._queue: deque[threading.Event] = deque()
+
+    def take(self, *, first: bool) -> None:
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                return
+            (self._queue.appendleft if first else self._queue.append)(given := threading.Event())
+        given.wait()
+
+    def give_back(self) -> None:
+        with self._lock:
+            if self._queue:
+                self._queue.popleft().set()
+            else:
+                self._free += 1
+
+
+_places = _Places()
 _this_thread = threading.local()
-
-
-def _count(step: int) -> None:
-    global _working
-    with _changed:
-        _working += step
-        _this_thread.works = step > 0
-        if _working < _AT_ONCE:
-            _changed.notify()
 
 
 @contextmanager
 def routine() -> Iterator[None]:
-    with _changed:
-        _changed.wait_for(lambda: _working < _AT_ONCE)
-        _count(1)
+    _places.take(first=False)
+    _this_thread.has_place = True
     try:
         yield
     finally:
-        _count(-1)
+        _this_thread.has_place = False
+        _places.give_back()
 
 
 @contextmanager
 def waiting() -> Iterator[None]:
-    """It goes on without queueing again, since it may have a session's turn."""
-    if was_working := getattr(_this_thread, "works", False):
-        _count(-1)
+    """Afterwards it goes ahead of those that haven't begun, since it may have a session's turn."""
+    if had_place := getattr(_this_thread, "has_place", False):
+        _places.give_back()
     try:
         yield
     finally:
-        if was_working:
-            _count(1)
+        if had_place:
+            _places.take(first=True)

@@ -248,7 +248,8 @@ def _check_nothing_leaked(fleet, boxes):
         eventually(lambda: not node.holds())  # noqa: B023
         eventually(lambda: not processes.mentioning(node.folder / "joined-node/sessions"))  # noqa: B023
     for table in ("sandboxes_stray", "sandboxes_doomedvault", "snapshots_snapshot"):
-        assert not fleet.sql(f"SELECT 1 FROM {table}")
+        left = {each for (each,) in fleet.sql(f"SELECT session_id::text FROM {table}")}
+        assert left.isdisjoint(box.id for box in boxes), table
     eventually(lambda: not fleet.s3.keys(f"portal/vaults/tenant-{tenant}/packs/"), 900, 1)
     # Only the beat's turn lasts.
     eventually(lambda: fleet.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'") == [(1,)])

@@ -12,7 +12,7 @@ def need(condition, reason):
 
 def eventually(check, timeout=60, interval=0.05):
     """Returns the first true result of `check()`. A failed assertion inside it counts as "not yet"."""
-    deadline = time.monotonic() + timeout
+    deadline, longest = time.monotonic() + timeout, 10 * interval
     while True:
         last_try = time.monotonic() > deadline
         try:
@@ -24,3 +24,4 @@ def eventually(check, timeout=60, interval=0.05):
         if last_try:
             pytest.fail(f"Still false after {timeout} s: {check.__qualname__}")
         time.sleep(interval)
+        interval = min(1.1 * interval, longest)  # Asking costs the CPU that the awaited work needs.

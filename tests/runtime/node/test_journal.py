@@ -141,7 +141,7 @@ async def test_a_session_where_nothing_runs_has_nothing_to_save(box):
 
     await until(settled)
     await portal.order()
-    assert await portal.order() == {"journal": None, "stored_bytes": 0}
+    assert await portal.order() == {"journal": None, "stored_bytes": 0, "last_pack": None}
     assert max(sample["cpu"] for sample in portal.samples) > 0
 
 
