@@ -303,6 +303,10 @@ class EventKind(models.TextChoices):
     STORAGE = "storage"
 
 
+# After these a session goes on from the event's snapshot, and leaves behind all since its `to_at`.
+LEAPS = (EventKind.REWOUND, EventKind.FILES_LOST)
+
+
 class Event(models.Model):
     """Something that happened to a session, which its owner may not have been there to see."""
 
@@ -340,6 +344,7 @@ class Stray(models.Model):
     session = models.ForeignKey(Session, on_delete=models.CASCADE, related_name="strays")
     node = models.ForeignKey(Node, on_delete=models.CASCADE, related_name="strays")
     epoch = models.PositiveBigIntegerField()
+    given_up_at = models.DateTimeField(default=timezone.now)
     # The session's at that time.
     head = models.UUIDField(null=True)
     tree = models.CharField(max_length=ADDRESS_LENGTH, null=True)

@@ -1,4 +1,4 @@
-"""Which stretches of a session's past led to a moment. A rewind leaves the others behind."""
+"""Which stretches of a session's past led to a moment. A rewind or a lost node leaves the others behind."""
 
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
-from sandboxes.models import EventKind, Session
+from sandboxes.models import LEAPS, Session
 
 # Beyond this many leaps back, all that came before counts as one stretch.
 _MAX_REWINDS = 200
@@ -20,7 +20,7 @@ class Stretch(NamedTuple):
 
 class Lineage:
     def __init__(self, session: Session) -> None:
-        rewinds = session.events.filter(kind=EventKind.REWOUND).order_by("-created_at")
+        rewinds = session.events.filter(kind__in=LEAPS).order_by("-created_at")
         self._leaps = [
             (at, datetime.fromisoformat(details["to_at"]))
             for at, details in rewinds.values_list("created_at", "details")[:_MAX_REWINDS]

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from sandboxes.access import events_of
-from sandboxes.models import EventKind, Session
+from sandboxes.models import LEAPS, Session
 from snapshots.models import CommandRecord, Snapshot, Trigger
 
 # The snapshot of a command's changes comes a little after its end, perhaps once the next has started.
@@ -62,7 +62,7 @@ def just_before(record: CommandRecord) -> Snapshot | None:
     if found is None:
         return None
     # After a rewind the newest snapshot is the one that it left behind, not the one that it went on from.
-    rewinds = events_of(session).filter(kind=EventKind.REWOUND, created_at__range=(found.created_at, start))
+    rewinds = events_of(session).filter(kind__in=LEAPS, created_at__range=(found.created_at, start))
     if (rewind := rewinds.first()) and rewind.snapshot:
         return session.snapshots.filter(pk=rewind.snapshot).first()
     return found

@@ -266,10 +266,8 @@ LOGGING = {
         "django": {"handlers": [], "level": "ERROR"},
         "django.security": {"level": "CRITICAL"},
         # Below this level these print URLs, frames and the arguments of jobs.
-        **{
-            name: {"level": "WARNING"}
-            for name in ("asyncio", "botocore", "celery", "daphne", "kombu", "psycopg")
-        },
+        **{name: {"level": "WARNING"} for name in ("asyncio", "botocore", "celery", "daphne", "kombu")},
+        "psycopg": {"level": "ERROR"},  # Its pool warns of each connection that an outage costs.
         "urllib3": {"level": "ERROR"},  # Its warnings hold URLs, and a webhook's path may be a secret.
         "twisted": {"level": "ERROR"},  # It warns of every refused websocket.
     },

@@ -128,14 +128,14 @@ def _record_loss(session: Session) -> None:
     seconds = round((heard_at - saved_at).total_seconds())
     origin = "its last snapshot" if session.manifest else "its template"
     message = (
-        f"Node “{node}” was lost, so it goes on from {origin}. What it did after {saved_at:%H:%M:%S} UTC is "
-        f"lost: {_in_words(seconds)} until the node was last heard from."
+        f"Node “{node}” was lost, so the session went back to {origin}. About {_in_words(seconds)} of work, "
+        f"from {saved_at:%H:%M:%S} UTC on, are lost."
     )
     if not session.has_memory:
-        message += " That holds only files, so its processes are lost too."
+        message += " No memory was saved with that, so its processes are lost too."
     if rescuable:
         message += " If the node comes back, its unsaved files are kept as a snapshot."
-    details = {"node": node.name, "saved_at": saved_at.isoformat(), "lost_seconds": seconds}
+    details = {"node": node.name, "to_at": saved_at.isoformat(), "lost_seconds": seconds}
     events.record(session, EventKind.FILES_LOST, message, snapshot=session.head, details=details)
 
 

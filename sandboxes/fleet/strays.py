@@ -43,6 +43,8 @@ def _save(stray: Stray) -> orders.Saved | None:
 def _list(stray: Stray, saved: orders.Saved) -> None:
     session, name = stray.session, f"Unsaved files from node {stray.node}"[:MAX_NAME_LENGTH]
     parent = stray.head if stray.head and session.snapshots.filter(pk=stray.head).exists() else None
-    lifecycle.record_branch(session, replace(saved, authors=[]), "rescue", name, parent)
+    # Dated so that it lies on the stretch of the timeline that the loss left behind.
+    dated = replace(saved, authors=[], ordered_at=stray.given_up_at)
+    lifecycle.record_branch(session, dated, "rescue", name, parent)
     message = f"Node “{stray.node}” came back. The files that it had not saved are in the snapshot “{name}”."
     events.record(session, EventKind.FILES_RESCUED, message, snapshot=saved.id)

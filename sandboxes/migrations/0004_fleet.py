@@ -37,6 +37,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("epoch", models.PositiveBigIntegerField()),
+                ("given_up_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("head", models.UUIDField(null=True)),
                 ("tree", models.CharField(max_length=64, null=True)),
             ],

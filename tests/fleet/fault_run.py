@@ -208,7 +208,7 @@ def _check_losses(report, box):
     for index, event in enumerate(events):
         if event["kind"] == "files_lost" and "node" in event["details"]:
             lost[event["details"]["node"]] = _seconds(event["created_at"])
-            heard_at = _seconds(event["details"]["saved_at"]) + event["details"]["lost_seconds"]
+            heard_at = _seconds(event["details"]["to_at"]) + event["details"]["lost_seconds"]
             if resumed := next((each for each in events[index:] if each["kind"] == "resumed"), None):
                 report.failover_seconds.append(_seconds(resumed["created_at"]) - heard_at)
         elif event["kind"] == "files_rescued":

@@ -19,7 +19,8 @@ def test_a_lost_nodes_session_goes_on_from_its_last_snapshot(fleet):
     assert box.sh("cat file /tmp/memory") == "saved\nsaved\n"
     [event] = box.events("files_lost")
     assert (
-        event["snapshot"] == point["id"] and f"{event['details']['lost_seconds']} s until" in event["message"]
+        event["snapshot"] == point["id"]
+        and f"{event['details']['lost_seconds']} s of work" in event["message"]
     )
     assert node.described["state"] == "lost"
 
@@ -42,6 +43,8 @@ def test_a_cut_off_node_freezes_first_and_its_unsaved_files_become_a_branch(flee
     node.cable.mend()
     [rescued] = eventually(lambda: box.snapshots(trigger="rescue"))
     assert (rescued["parent"], ok(box.get())["head"]) == (point["id"], point["id"])
+    [left_behind] = ok(box.get("/timeline"))["abandoned"]
+    assert left_behind["from"] < rescued["created_at"] <= left_behind["to"]
     assert box.events("files_rescued")[0]["snapshot"] == rescued["id"]
     eventually(lambda: not node.holds())
     assert not box.has("unsaved")

@@ -1,5 +1,6 @@
 """`./space` for a user who owns neither the checkout nor the machine, and whose Python has no pip."""
 
+import json
 import os
 import shutil
 import signal
@@ -12,9 +13,10 @@ import pytest
 from space_runtime.host.identity import detect
 from space_runtime.setup.trees import unpacked
 from space_runtime.store import open_store
+from tests.sandboxes.driving import Box
 from tests.setup.sessions import Session
 from tests.setup.visitor import Visitor
-from tests.support import need
+from tests.support import eventually, need
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -87,3 +89,33 @@ def test_without_subordinate_ids_only_owners_are_lost(visitor, kit, portal_run_b
     assert doctor.returncode == 0, said
     assert "file owners are lost" in said and "usermod --add-subuids" in said
     assert "Start as root, on a machine that has loop devices" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["subordinate", "single"])
+def test_their_machine_joins_a_portal_and_gets_its_template_from_there(visitor, new_portal, mode):
+    portal = new_portal()
+    token = json.loads(portal.command("nodes", "add", "desk", "--label", "desk").stdout)["token"]
+    cache = visitor.home / f"cache-{mode}"
+    env = {"SPACE_JOIN_TOKEN": token, "SPACE_DATA_DIR": str(visitor.home / mode), "SPACE_REGISTRIES": "none"}
+    own = {"env": env, "mode": mode, "within": [f"SPACE_CACHE_DIR={cache}"]}
+    with visitor.start("node", "--join", portal.url, **own) as node:
+        try:
+            eventually(
+                lambda: (
+                    node.poll()
+                    or portal.sql("SELECT 1 FROM sandboxes_node WHERE NOT local AND greeted_at IS NOT NULL")
+                ),
+                500,
+                0.5,
+            )
+            box = Box.create(portal, node_labels={"desk": ""})
+            assert box.details["backend"] == "gvisor" and not (cache / "store").exists()
+            box.sh("echo one | tee note /tmp/note; sudo touch /etc/note; git init -q; pip --version")
+            box.pause()
+            assert box.sh("cat note /tmp/note /etc/note") == "one\none\n"
+        finally:
+            node.terminate()
+            print(node.communicate()[0])
+            print(visitor.start("node", "--leave", **own).communicate()[0])
+    assert not (visitor.home / mode / "joined-node").exists()

@@ -29,7 +29,7 @@ export function commandMark(command, now) {
 const trafficMark = (mark) => ({ ...mark, kind: "traffic", time: Date.parse(mark.from), end: Date.parse(mark.to) });
 
 function abandonedMark({ from, to }) {
-  return { kind: "abandoned", time: Date.parse(from), end: Date.parse(to), message: "Left behind by a rewind. You can still go there." };
+  return { kind: "abandoned", time: Date.parse(from), end: Date.parse(to), message: "Left behind by a rewind or a lost node. You can still go there." };
 }
 
 function pauseStretches(events, now, paused) {

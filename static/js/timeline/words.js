@@ -11,7 +11,7 @@ const UNNAMED = {
   rolling: "Automatic snapshot",
   command: "After a command",
 };
-const LEFT_BEHIND = "Left behind by a rewind";
+const LEFT_BEHIND = "Left behind by a rewind or a lost node";
 
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 export const megabytes = (count) => (count >= 1024 ? `${(count / 1024).toFixed(1)} GB` : `${Math.round(count)} MB`);
