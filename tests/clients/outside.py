@@ -91,6 +91,10 @@ class TcpMock:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.host, self.port = f"{name}.{DOMAIN}", self._listener.getsockname()[1]
         self.place = f"{self.host}:{self.port}"
+        # Sends its input, and prints the whole reply. Under gVisor `nc -N` may drop the end of one.
+        self.talk = f"""python3 -c 'import socket
+s = socket.create_connection(("{self.host}", {self.port}))
+s.sendall(open(0, "rb").read()); s.shutdown(socket.SHUT_WR); print(s.makefile().read(), end="")'"""
         self.connections = []
         threading.Thread(target=self._accept, args=[serve], daemon=True).start()
 

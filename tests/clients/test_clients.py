@@ -147,13 +147,9 @@ def test_a_redirect_does_not_take_the_secret_along(box, api, token):
 
 def test_plain_tcp_goes_by_a_rule_and_ends_with_it(box):
     with TcpMock(greet_and_echo) as database:
-        # Not `nc -N`, which under gVisor may drop the end of a reply from any server.
-        talk = f"""python3 -c 'import socket
-s = socket.create_connection(("{database.host}", {database.port}))
-s.sendall(open(0, "rb").read()); s.shutdown(socket.SHUT_WR); print(s.makefile().read(), end="")'"""
-        assert box.run(f"echo ping | {talk}")["exit_code"] != 0
+        assert box.run(f"echo ping | {database.talk}")["exit_code"] != 0
         (rule,) = allow(box, database.place, protocol="tcp")
-        assert box.sh(f"echo ping | {talk}") == "hello\nping\n"
+        assert box.sh(f"echo ping | {database.talk}") == "hello\nping\n"
         lasting = box.start(f"cat </dev/tcp/{database.host}/{database.port}")
         eventually(lambda: len(database.connections) == 2)
         ok(box.api.delete(f"/network/rules/{rule['id']}"), 204)
@@ -195,7 +191,7 @@ def test_the_sandbox_keeps_its_own_ports_and_its_own_localhost(box):
         server = box.start(serve)
         eventually(lambda: box.sh(f"curl -fsS http://localhost:{database.port}/hostname") == "sandbox\n")
         # The name leads to the host or to nothing, and never to the local server.
-        reached = box.run(f"printf '1\\r\\n\\r\\n' | nc -N {database.host} {database.port}")
+        reached = box.run(f"printf '1\\r\\n\\r\\n' | {database.talk}")
         assert reached["stdout"][:5] == ("" if box.details["backend"] == "namespaces" else "hello")
         box.post(f"{server}/stop")
 

@@ -73,7 +73,7 @@ def test_a_restored_process_loses_its_connection_and_makes_new_ones(portal, new_
         assert logged(box, protocol="tcp", reason="interrupted")
         box.resume()
         assert eventually(lambda: box.read("/tmp/answer")) == b"yes"
-        assert box.sh(f"nc -N {database.host} {database.port} </dev/null") == "hello\n"
+        assert box.sh(f"{database.talk} </dev/null") == "hello\n"
 
 
 def test_traffic_keeps_a_session_awake_and_a_silent_connection_does_not(new_box):
