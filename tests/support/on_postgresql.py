@@ -17,7 +17,9 @@ def main():
             own = child_environment({"DATABASE_URL": url, "SPACE_DATA_DIR": folder})
             subprocess.run([sys.executable, CHECKOUT / "manage.py", "migrate", "-v0"], env=own, check=True)
             env = os.environ | {"DATABASE_URL": server.url(), TEMPLATE_DATABASE: url}
-            return subprocess.run([sys.executable, "-m", "pytest", *sys.argv[1:]], env=env).returncode
+            # The server is thrown away, so no database need be dropped while a pool still has it open.
+            pytest = [sys.executable, "-m", "pytest", "--reuse-db"]
+            return subprocess.run([*pytest, *sys.argv[1:]], env=env).returncode
         finally:
             server.stop()
 
