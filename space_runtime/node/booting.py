@@ -1,6 +1,7 @@
 """Starting a session's sandbox: from its saved memory where that works, and otherwise from its files."""
 
 import asyncio
+import errno
 import logging
 import shutil
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from space_runtime.node.record import Record
 from space_runtime.node.site import Site
 from space_runtime.node.workspace import Workspace
 from space_runtime.setup.guest_tree import GUEST_COMMAND, GUEST_PLACE, INTERPRETER_PLACE
-from space_runtime.store import Manifest, MemoryImage, StoreError, Vault
+from space_runtime.store import CorruptData, Manifest, MemoryImage, Vault
 from space_runtime.wire import WireError
 
 log = logging.getLogger(__name__)
@@ -42,24 +43,32 @@ class Booting:
         self._backend: Backend = site.backends[record.backend]
 
     async def run(self, vault: Vault, manifest: Manifest | None) -> Machine:
-        """The layer already holds the right files. Sets the record's `processes_lost`."""
+        """The layer already holds the right files. Sets the record's `processes_lost`.
+
+        A store that is out of reach, or a full disk, fails the start: the next one may get the memory.
+        """
         record = self._record
         if manifest and manifest.memory:
             try:
                 return await self._from_memory(vault, manifest.memory)
-            except (BackendError, StoreError, OSError) as error:
+            except (BackendError, CorruptData, OSError) as error:
+                if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise
                 log.warning("Session %s lost its memory: %s", self._session, printable(error))
                 record.processes_lost = self._explain(manifest.memory, error)
             # Its processes may have run, and written, before they were given up.
             await asyncio.to_thread(self._workspace.fill, vault, manifest.tree)
         elif manifest:
             record.processes_lost = "The snapshot holds files only."
-        machine = await self._start(self._site.interpreter, self._site.guest, image=None)
+        screens = None
         if manifest and manifest.terminals:
             try:
-                await views.seed(machine.link, await asyncio.to_thread(vault.read_bytes, manifest.terminals))
-            except StoreError as error:
+                screens = await asyncio.to_thread(vault.read_bytes, manifest.terminals)
+            except CorruptData as error:
                 log.warning("Session %s lost its terminals' screens: %s", self._session, error)
+        machine = await self._start(self._site.interpreter, self._site.guest, image=None)
+        if screens:
+            await views.seed(machine.link, screens)
         return machine
 
     async def _from_memory(self, vault: Vault, memory: MemoryImage) -> Machine:

@@ -8,6 +8,7 @@ import pytest
 
 from space_runtime.wire import WireError
 from tests.runtime.node.harness import collect, until
+from tests.support.damage import packs_of, unreadable
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -151,6 +152,26 @@ async def test_files_come_back_when_memory_does_not_load(node, gvisor):
     fork = await node.box(gvisor, foreign)
     assert "another build" in fork.started["processes_lost"]
     assert await fork.sh("cat file") == "safe"
+
+
+async def test_memory_is_not_given_up_while_the_store_cannot_be_read(node, gvisor):
+    box = await node.box(gvisor)
+    await box.sh("echo kept > /tmp/in-memory")
+    await box.order("session.snapshot", memory=False)
+    earlier = set(packs_of(node.store_dir))
+    saved = await box.order("session.pause")
+    with_memory = set(packs_of(node.store_dir)) - earlier
+    vault = node.store.vault(node.vault["name"], bytes.fromhex(node.vault["key"]))
+    manifest = vault.read_manifest(saved["manifest"])
+    with vault.writer() as writer:  # In a pack of its own, so that the start gets as far as the memory.
+        memory = replace(manifest.memory, runtime={**manifest.memory.runtime, "copy": "1"})
+        saved["manifest"] = writer.put_manifest(replace(manifest, memory=memory))
+        writer.commit()
+    with unreadable(with_memory), pytest.raises(WireError) as caught:
+        await box.restart_from(saved)
+    assert caught.value.code == "store_error"
+    assert not (await box.restart_from(saved))["processes_lost"]
+    assert await box.sh("cat /tmp/in-memory") == "kept"
 
 
 async def test_the_guest_waits_without_epoll_which_a_restore_may_leave_deaf(node, gvisor):
