@@ -80,6 +80,6 @@ def pytest_collection_modifyitems(items):
     slow = set(Path(__file__).with_name("slow.txt").read_text().splitlines())
     for item in items:
         name = item.nodeid.removeprefix("tests/")
-        if not slow.isdisjoint((name, name.partition("::")[0])):
+        if not slow.isdisjoint((name, name.partition("[")[0], name.partition("::")[0])):
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.stem not in _FIRST)

@@ -237,7 +237,8 @@ def test_metrics_and_logs_tell_of_requests_and_hold_no_secret(fleet, box):
     assert reply.headers["X-Request-Id"] == "trace-12345"
     assert len(box.get().headers["X-Request-Id"]) == 32  # nginx's own.
     eventually(lambda: "trace-12345" in portal.log)
-    lines = [json.loads(line) for part in (*fleet.portals, *fleet.workers) for line in part.log.splitlines()]
+    logged = "".join(part.log_of_this_run for part in (*fleet.portals, *fleet.workers))
+    lines = [json.loads(line) for line in logged.splitlines()]
     [line] = [each for each in lines if each.get("request_id") == "trace-12345"]
     assert (line["method"], line["path"], line["status"]) == ("GET", f"/api/v1{box.url}/files", 404)
 

@@ -47,6 +47,7 @@ class Process:
         self._log = self.folder.with_suffix(".log")
 
     def launch(self):
+        self._logged_before = len(self.log)
         assert not self.running
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
@@ -79,6 +80,10 @@ class Process:
     @property
     def log(self):
         return self._log.read_text(errors="replace") if self._log.exists() else ""
+
+    @property
+    def log_of_this_run(self):
+        return self.log[self._logged_before :]
 
     def send(self, number):
         if self.running:
