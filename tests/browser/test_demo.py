@@ -144,7 +144,6 @@ def faults_of_dialogs(page, seen):
     return found
 
 
-@pytest.mark.timeout(900)
 def test_every_page_is_sound_in_both_themes_and_at_both_widths(demo, bisection, visitor):
     page, found, dialogs = visitor, [], set()
     for address in ("/app/sign-in", demo.printed_link.removeprefix(demo.url)):

@@ -16,8 +16,6 @@ from tests.support.mocks import Mock
 from tests.support.portal import CHECKOUT, Portal, child_environment
 from tests.support.tools import wheels
 
-pytestmark = pytest.mark.timeout(600)
-
 SALES = "month,amount\nJan,2.5\nFeb,4\nJan,1\n"
 RUNNERS = {"python": [sys.executable, "-c"], "sh": ["bash", "-ec"]}
 SNIPPETS = {

@@ -23,7 +23,7 @@ from tests.setup.visitor import Visitor
 from tests.support import need
 from tests.support.portal import SPACE, child_environment
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.slow
 
 CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
 # As an operator's would be. The suite's default keeps the node from looking for registries at all.

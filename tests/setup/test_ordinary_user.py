@@ -18,8 +18,6 @@ from tests.setup.sessions import Session
 from tests.setup.visitor import Visitor
 from tests.support import eventually, need
 
-pytestmark = pytest.mark.timeout(600)
-
 
 @pytest.fixture(scope="module")
 def visitor(kit, copy_checkout):

@@ -13,8 +13,6 @@ from packaging.requirements import Requirement
 from tests.setup.sessions import Session
 from tests.support.portal import CHECKOUT
 
-pytestmark = pytest.mark.timeout(600)
-
 
 def pins(lock_file):
     return re.findall(r"(?m)^(\S+==.*?) \\$", (CHECKOUT / lock_file).read_text())
