@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from credentials.actions.uses import note_uses
@@ -15,6 +16,7 @@ from sandboxes.models import Session
 from space_runtime.egress import Binding
 from tenants.errors import Forbidden, Unavailable
 from tenants.keys import KeyUnavailable
+from tenants.prepared import prepared
 
 __all__ = ["Granted", "Secret", "bindings", "note_uses", "secret"]
 
@@ -38,10 +40,13 @@ class Secret:
     valid_for: float
 
 
+@prepared
+def _grants(session_id: UUID) -> QuerySet[Grant]:
+    return Grant.objects.filter(session_id=session_id).select_related("credential").order_by("created_at")
+
+
 def bindings(session: Session) -> Granted:
-    grants = list(
-        Grant.objects.live().filter(session=session).select_related("credential").order_by("created_at")
-    )
+    grants = [grant for grant in _grants(session.pk) if not grant.expired]
     env: dict[str, str] = {}
     for grant in grants:
         defaults = grant.credential.default_variables

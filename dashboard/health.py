@@ -13,7 +13,7 @@ from dashboard.models import NodeReading
 from dashboard.periods import Period, instant
 from sandboxes import links
 from sandboxes.access import visible_sessions
-from sandboxes.fleet import placement, reports
+from sandboxes.fleet import offers, reports
 from sandboxes.models import AWAKE, Node, Session, State
 from space_runtime.wire import WireError
 from tenants.coordination import scope
@@ -97,7 +97,7 @@ def node_health(member: Member, period: Period) -> list[NodeHealth]:
             health=_latest(node, period) if node.pk in linked else None,
             history=_history(node, period),
         )
-        for node in placement.usable_by(member.tenant_id).order_by("name")
+        for node in offers.usable_by(member.tenant_id).order_by("name")
     ]
 
 

@@ -101,4 +101,4 @@ def signer_of(signature: str, head: str, tail: str, sandbox_id: UUID | None) -> 
 def traffic_holder(given: str, session_id: UUID) -> Member | None:
     ticket_id = ticket_id_in(given, TRAFFIC_PREFIX)
     ticket = Ticket.objects.filter(pk=ticket_id, sandbox=session_id).first() if ticket_id else None
-    return member_of_key(pk=ticket.key_id) if ticket else None
+    return member_of_key(ticket.key_id) if ticket else None

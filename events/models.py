@@ -16,6 +16,7 @@ class EventType(models.TextChoices):
     SESSION_RESUMED = "session.resumed"
     SESSION_REWOUND = "session.rewound"
     SESSION_FORKED = "session.forked"
+    SESSION_MOVED = "session.moved"
     SESSION_DELETED = "session.deleted"
     SESSION_LIMIT = "session.limit"
     SESSION_PROCESSES_LOST = "session.processes_lost"

@@ -1,3 +1,4 @@
+import re
 import uuid
 
 from django.db import models
@@ -7,8 +8,10 @@ from network.limits import MAX_NOTE_LENGTH, MAX_PATH_LENGTH, MAX_REASON_LENGTH
 from sandboxes.models import Session, State
 from space_runtime import egress
 from tenants.models import Member, Tenant
+from tenants.outbound import address_rules
 
 MAX_HOST_LENGTH = 255
+_SANDBOXES_OWN = re.compile(r"(.*\.)?localhost|127\.[\d.]+|::1|0\.0\.0\.0")
 
 
 class NetworkSettings(models.Model):
@@ -67,6 +70,21 @@ class NetworkRule(models.Model):
     @property
     def passes_tcp(self) -> bool:
         return self.rule.allows_tcp(self.host, self.port or 0)
+
+    @property
+    def warning(self) -> str | None:
+        """Why it won't do what its maker expects, as far as that shows without a look-up."""
+        if _SANDBOXES_OWN.fullmatch(self.host):
+            return (
+                f"In a sandbox, {self.host} is the sandbox itself. A server on the node's machine needs "
+                "another name, which the operator gives it with SPACE_EGRESS_PRIVATE_HOSTS=NAME=127.0.0.1."
+            )
+        try:
+            if (rules := address_rules()).without_look_up(self.host):
+                rules.resolve(self.host, self.port or 443)
+        except egress.AddressRefused as refusal:
+            return str(refusal)
+        return None
 
     @property
     def in_force(self) -> bool:

@@ -3,20 +3,26 @@
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from credentials import for_gateway
 from network.authority import authority
 from network.limits import POLICY_SECONDS
 from network.models import NetworkRule, NetworkSettings
-from sandboxes.fleet import placement
+from sandboxes.fleet import offers
 from sandboxes.models import Session
 from space_runtime.egress import Place, Policy, Rule
 from space_runtime.egress.hosts import WEB_PORTS
+from tenants.prepared import prepared
+
+
+@prepared
+def _settings(tenant_id: UUID) -> QuerySet[NetworkSettings]:
+    return NetworkSettings.objects.filter(tenant_id=tenant_id)
 
 
 def settings_of(tenant_id: UUID) -> NetworkSettings:
-    return NetworkSettings.objects.get_or_create(tenant_id=tenant_id)[0]
+    return _settings.first(tenant_id) or NetworkSettings.objects.get_or_create(tenant_id=tenant_id)[0]
 
 
 def page_of(session_id: UUID, part: str = "") -> str:
@@ -25,17 +31,23 @@ def page_of(session_id: UUID, part: str = "") -> str:
 
 def registry_hosts(tenant_id: UUID) -> list[str]:
     """As the nodes named them in their hellos."""
-    named = placement.usable_by(tenant_id).values_list("registries", flat=True)
+    named = offers.usable_by(tenant_id).values_list("registries", flat=True)
     return sorted({host for hosts in named for host in hosts})
 
 
+@prepared
+def _rules_of(session_id: UUID, tenant_id: UUID) -> QuerySet[NetworkRule]:
+    own_or_shared = Q(session_id=session_id) | Q(tenant_id=tenant_id, session=None)
+    return NetworkRule.objects.filter(own_or_shared).order_by("created_at")
+
+
 def _rules_in_force(session: Session, switches: NetworkSettings) -> tuple[Rule, ...]:
-    rows = NetworkRule.objects.filter(Q(session=session) | Q(tenant_id=session.tenant_id, session=None))
+    rows = _rules_of(session.pk, session.tenant_id)
     if session.own_rules_only:
-        rows = rows.filter(session=session)
+        rows = [row for row in rows if row.session_id == session.pk]
     if switches.admins_only:
-        rows = rows.filter(by_admin=True)
-    return tuple(dict.fromkeys(row.rule for row in rows.order_by("created_at")))
+        rows = [row for row in rows if row.by_admin]
+    return tuple(dict.fromkeys(row.rule for row in rows))
 
 
 def policy_for(session: Session) -> Policy:

@@ -27,7 +27,6 @@ from tenants.tokens import digest
 
 HINT = "previews"
 SHARE_PREFIX = "share_"
-KEY_PREFIX = "e2b_"
 TRAFFIC_PREFIX = "traffic_"
 
 # For further kinds of token, by prefix: who holds one for this session, if anyone.

@@ -1,6 +1,7 @@
-"""While a client is reading a one-off session's output, the reconciler must not destroy the session."""
+"""A one-off session is not destroyed while a client reads its output, or may yet come for it."""
 
 import threading
+import time
 import weakref
 from contextlib import ExitStack, suppress
 from uuid import UUID
@@ -10,6 +11,7 @@ from sandboxes.models import Session
 from space_runtime.wire import WireError
 
 RELAY_OP = "relay.attend"
+RESULT_SECONDS = 300
 
 
 class Attendance:
@@ -20,6 +22,7 @@ class Attendance:
 
 _attendances: weakref.WeakValueDictionary[UUID, Attendance] = weakref.WeakValueDictionary()
 _lock = threading.Lock()
+_unclaimed_since: dict[UUID, float] = {}
 
 
 def attend(session: Session) -> Attendance:
@@ -41,5 +44,11 @@ def attend_here(session_id: UUID) -> Attendance:
         return _attendances.setdefault(session_id, Attendance())
 
 
-def is_attended(session_id: UUID) -> bool:
-    return session_id in _attendances
+def is_abandoned(session_id: UUID) -> bool:
+    """Of one whose command has ended: nobody is reading, and its result has waited long enough."""
+    now = time.monotonic()
+    with _lock:
+        for old in [pk for pk, since in _unclaimed_since.items() if now - since > 2 * RESULT_SECONDS]:
+            del _unclaimed_since[old]
+        since = _unclaimed_since.setdefault(session_id, now)
+    return now - since >= RESULT_SECONDS and session_id not in _attendances

@@ -56,6 +56,8 @@ def notices(status: Message) -> dict[str, Message]:
 
 
 def unrecorded(found: dict[str, Message]) -> dict[str, Message]:
+    if not found:
+        return {}
     known = set(Event.objects.filter(notice__in=found).values_list("notice", flat=True))
     return {key: notice for key, notice in found.items() if key not in known}
 
@@ -83,5 +85,5 @@ def record_notices(session: Session, status: Message) -> None:
 
 
 def _forget_oldest(session: Session) -> None:
-    oldest = session.events.order_by("-pk").values_list("pk", flat=True)[MAX_EVENTS:]
-    session.events.filter(pk__in=list(oldest)).delete()
+    if oldest := list(session.events.order_by("-pk").values_list("pk", flat=True)[MAX_EVENTS:]):
+        session.events.filter(pk__in=oldest).delete()

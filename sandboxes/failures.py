@@ -39,6 +39,13 @@ def deleted_meanwhile() -> Conflict:
     return interrupted("The session was deleted.")
 
 
+def foreign_memory(holder: str, saved_on: str, backend: str) -> str:
+    return (
+        f"The {holder}'s memory was saved on the {saved_on} backend and can't be loaded on {backend}, "
+        "so only its files came back."
+    )
+
+
 def explain(error: WireError, session: Session, *, safe_to_repeat: bool = True) -> SpaceError:
     if error.code == NODE_AWAY:
         if safe_to_repeat:

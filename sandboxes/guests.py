@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
-from sandboxes import bursts, lifecycle, links
+from sandboxes import bursts, lifecycle, links, settling
 from sandboxes.actions.sessions import resume_session
 from sandboxes.failures import explain, explain_code, interrupted
 from sandboxes.links import Link
@@ -106,6 +106,6 @@ def call(
 
 def _require_running(session: Session) -> None:
     with lifecycle.exclusively(session):
-        lifecycle.settle_unless_paused(session)
+        settling.settle_unless_paused(session)
     if session.state != State.RUNNING:
         raise Conflict("The session is paused, and this call does not wake it.", code="paused")

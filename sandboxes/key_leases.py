@@ -4,9 +4,10 @@ import logging
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from sandboxes import events, lifecycle, links, orders, signals, vaults
 from sandboxes.fleet.placement import NO_ROOM
@@ -16,6 +17,7 @@ from space_runtime.wire import Message, WireError
 from tenants import keys
 from tenants.errors import SpaceError
 from tenants.models import Tenant
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +31,20 @@ _withdrawn: set[UUID] = set()
 _leased: set[UUID] = set()
 
 
+@prepared
+def _with_leases() -> QuerySet[Tenant]:
+    return Tenant.objects.filter(Q(has_own_key=True) | Q(key_revoked_at__isnull=False), deleted_at=None)
+
+
+@prepared
+def _paused_for_a_key() -> QuerySet[Session, Any]:
+    return Session.objects.filter(state=State.PAUSED, pause_reason=PauseReason.KEY).values_list("pk")[:1]
+
+
 def tend() -> None:
-    leased = Tenant.objects.filter(Q(has_own_key=True) | Q(key_revoked_at__isnull=False), deleted_at=None)
-    tenants = [tenant for tenant in leased if keys.is_known(tenant)]
-    _tell_nodes(tenants)
+    tenants = [tenant for tenant in _with_leases() if keys.is_known(tenant)]
+    if tenants or _leased:
+        _tell_nodes(tenants)
     withdrawn = {tenant.pk for tenant in tenants if not keys.usable(tenant)}
     for tenant_id in withdrawn:
         vaults.forget(tenant_id)
@@ -109,7 +121,7 @@ def _save_files(session: Session) -> None:
 
 
 def _resume_due() -> None:
-    if not links.own_nodes():
+    if not links.own_nodes() or not _paused_for_a_key():
         return
     waiting = Session.objects.filter(state=State.PAUSED, pause_reason=PauseReason.KEY)
     for session in waiting.exclude(tenant__in=_withdrawn).select_related("tenant"):

@@ -1,35 +1,38 @@
 """The steps from one state to the next. Actions and the reconciler take the same steps.
 
 Each step is called with the session's turn. It writes what is wanted, gives the node an order that is
-safe to repeat, and writes the outcome. So `settle` can finish a step that was cut short anywhere.
+safe to repeat, and writes the outcome. So `settling` can finish a step that was cut short anywhere.
 """
 
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from sandboxes import admission, events, links, metering, orders, signals
+from sandboxes import admission, events, links, metering, narration, orders, signals
 from sandboxes.failures import RETRY_SECONDS, deleted_meanwhile, explain
-from sandboxes.fleet import leases, placement
-from sandboxes.models import EventKind, PauseReason, Session, State
+from sandboxes.fleet import leases, offers, placement
+from sandboxes.models import EventKind, Node, PauseReason, Session, State
 from sandboxes.orders import Saved
 from space_runtime.wire import Message, WireError
 from tenants import audit, keys
 from tenants.coordination import scope, turns
 from tenants.errors import Unavailable
 from tenants.models import Member, Tenant
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
 TURN_SECONDS = 600
+_IMPOSED = (PauseReason.TIME_LIMIT, PauseReason.BUDGET, PauseReason.ISOLATION)
 
 # Sent inside the transaction that records a saved state, with `session`, `saved`, `trigger`, `name` and
 # `parent` (the id of a snapshot, or None).
@@ -46,10 +49,7 @@ def exclusively(session: Session) -> Iterator[None]:
     with turns.turn(session.pk, TURN_SECONDS) as taken:
         if not taken:
             raise Unavailable("The session is still busy with another change.", retry_after=RETRY_SECONDS)
-        try:
-            session.refresh_from_db(from_queryset=Session.objects.select_related("tenant", "node"))
-        except Session.DoesNotExist:
-            raise deleted_meanwhile() from None
+        _read_again(session)
         try:
             with scope.within(session.tenant_id):
                 yield
@@ -57,22 +57,47 @@ def exclusively(session: Session) -> Iterator[None]:
             raise explain(error, session) from None
 
 
+@prepared
+def _row(session_id: UUID) -> QuerySet[Session]:
+    return Session.objects.filter(pk=session_id).select_related("tenant", "node")
+
+
+def _read_again(session: Session) -> None:
+    if (row := _row.first(session.pk)) is None:
+        raise deleted_meanwhile()
+    # Its columns, and in `_state` the rows that it has looked up.
+    vars(session).update(vars(row), _prefetched_objects_cache={})
+
+
 @transaction.atomic
 def change(session: Session, **fields: Any) -> None:
     """Update the row only if it is still in the state that was read. Every way of waking passes here."""
     turns.require_unbroken()
     if session.state == State.PAUSED and fields.get("state") == State.STARTING:
-        admission.admit_waking(session)
-        if fields["epoch"] != session.epoch:  # Otherwise a held sandbox is thawed where it is.
-            fields["node"] = placement.choose(session)
+        fields |= _admit(session, fields)
     if session.state == State.RUNNING and fields.keys() & {"state", "labels"}:
         metering.read_meter(session)
     if "state" in fields:
         fields["state_changed_at"] = timezone.now()
     if not Session.objects.filter(pk=session.pk, state=session.state, epoch=session.epoch).update(**fields):
         raise deleted_meanwhile()
+    _with(session, fields)
+
+
+def _admit(session: Session, fields: dict[str, Any]) -> dict[str, Any]:
+    """Returns where a session that is waking goes."""
+    admission.admit_waking(session)
+    if fields["epoch"] == session.epoch:  # A held sandbox is thawed where it is.
+        offers.require_allowed(session)
+        return {}
+    route: dict[str, Any] = {name: fields[name] for name in ("backend", "level") if name in fields}
+    return placement.place(_with(copy(session), route))
+
+
+def _with(session: Session, fields: dict[str, Any]) -> Session:
     for name, value in fields.items():
         setattr(session, name, value)
+    return session
 
 
 @transaction.atomic
@@ -86,7 +111,7 @@ def add(
 ) -> None:
     """Save a new row, as starting. If it names a node, that one is preferred."""
     admission.admit_new(session)
-    session.node = placement.choose(session)
+    _with(session, placement.place(session))
     session.state, session.epoch = State.STARTING, 1
     session.save(force_insert=True)
     made = {"backend": session.backend, "env": session.env_names, "fork_of": origin and origin.pk}
@@ -95,7 +120,7 @@ def add(
     signals.session_added.send(Session, session=session, member=member, origin=origin, **wishes)
 
 
-def _audit_order(session: Session, order: str, **details: Any) -> None:
+def audit_order(session: Session, order: str, **details: Any) -> None:
     audit.record(session.tenant, f"sandbox.{order}_ordered", session, epoch=session.epoch, **details)
 
 
@@ -106,7 +131,8 @@ def refuse_during_shutdown() -> None:
 
 @transaction.atomic
 def record_saved(session: Session, saved: Saved, trigger: str, name: str = "") -> None:
-    change(session, manifest=saved.manifest, tree=saved.tree, has_memory=saved.has_memory)
+    memory = {"has_memory": saved.has_memory, "saved_on": saved.saved_on or session.backend}
+    change(session, manifest=saved.manifest, tree=saved.tree, **memory)
     record_journal(session, saved.journal, saved.stored_bytes)
     state_saved.send(Session, session=session, saved=saved, trigger=trigger, name=name, parent=session.head)
     change(session, head=saved.id)
@@ -154,22 +180,58 @@ def begin_resume(session: Session) -> None:
         events.record(session, EventKind.RESUMED, f"It was resumed{where}.")
 
 
+def switch(session: Session, route: offers.Route) -> None:
+    """From paused, to another backend. If it doesn't start there, it is paused on the one that it had."""
+    node_id, epoch, held = session.node_id, session.epoch, session.held
+    origin = session.moving_from or {
+        "backend": session.backend,
+        "level": session.level,
+        "node_id": str(node_id),
+    }
+    there = {"backend": route.backend, "level": route.level, "moving_from": origin}
+    with transaction.atomic():
+        change(session, state=State.STARTING, epoch=epoch + 1, held=False, **there)
+        events.record(session, EventKind.RESUMED, f"It was resumed on the {route.backend} backend.")
+        if held:
+            narration.ended_by_a_move(session)
+    if held:
+        audit_order(session, "release")
+        with suppress(WireError):  # The higher epoch ends it too, and so does the reconciler.
+            orders.release(node_id, session.pk, epoch)
+    finish_start(session)
+
+
+def _record_arrival(session: Session, lost: str | None) -> None:
+    origin, backend = session.moving_from, session.backend
+    assert origin is not None
+    change(session, moving_from=None)
+    details = {"from": origin["backend"], "to": backend, "level": session.level}
+    audit.record(session.tenant, "session.moved", session, **details)
+    narration.moved(session, details)
+    if lost and session.has_memory and not session.wakes_with_memory:
+        narration.ended_by_a_move(session)
+
+
 def finish_start(session: Session) -> str | None:
     """Returns why processes did not come back, if they didn't."""
-    _audit_order(session, "start")
+    audit_order(session, "start")
     try:
-        lost = orders.start(session)
+        placement.require_level(session)
+        started = orders.start(session)
     except WireError as error:
         if error.code != links.NODE_AWAY:
             _record_failed_start(session, error)
         raise
-    # Where no memory was saved, whoever chose that state has already said what it costs.
-    unforeseen = session.has_memory or session.held
+    # Where no memory can come back, whoever chose that state has already said what it costs.
+    unforeseen = session.wakes_with_memory or session.held
     with transaction.atomic():
-        change(session, state=State.RUNNING, pause_reason=None, held=False)
-        if lost and unforeseen:
-            events.record(session, EventKind.PROCESSES_LOST, lost)
-    return lost
+        change(session, state=State.RUNNING, pause_reason=None, held=False, started_warm=started.warm)
+        if session.moving_from:
+            _record_arrival(session, started.processes_lost)
+        if started.processes_lost and unforeseen:
+            events.record(session, EventKind.PROCESSES_LOST, started.processes_lost)
+    signals.session_started.send(Session, session=session)
+    return started.processes_lost
 
 
 def _record_failed_start(session: Session, error: WireError) -> None:
@@ -181,16 +243,32 @@ def _record_failed_start(session: Session, error: WireError) -> None:
     with transaction.atomic():
         if has_run:
             change(session, state=State.RUNNING, pause_reason=None)
+            if session.moving_from:
+                _record_arrival(session, error.message)
+        elif session.moving_from:
+            return _turn_back(session, error)
         else:
             change(session, state=State.PAUSED, pause_reason=PauseReason.START_FAILED)
         events.record(session, EventKind.FAILED, f"It could not be started. {error.message}")
+    return None
+
+
+def _turn_back(session: Session, error: WireError) -> None:
+    """It keeps the reason of its pause, so one that was paused only for the move goes on by itself."""
+    origin, tried = session.moving_from, session.backend
+    assert origin is not None
+    node = Node.objects.get(pk=origin["node_id"])
+    where = {"backend": origin["backend"], "level": origin["level"], "node": node}
+    change(session, state=State.PAUSED, moving_from=None, **where)
+    audit.record(session.tenant, "session.move_failed", session, to=tried)
+    events.record(session, EventKind.FAILED, narration.stayed(session, tried, error.message))
 
 
 def freeze(
     session: Session, *, if_idle_for: int | None = None, memory: bool = True
 ) -> tuple[Saved, Message | None]:
     """From pausing or rewinding: save the sandbox and leave it frozen. If that fails it runs on."""
-    _audit_order(session, "pause", reason=session.pause_reason or "rewind")
+    audit_order(session, "pause", reason=session.pause_reason or "rewind")
     try:
         saved = orders.pause(session, if_idle_for=if_idle_for, memory=memory)
     except WireError as error:
@@ -206,10 +284,10 @@ def freeze(
 def pause(session: Session, reason: PauseReason, *, memory: bool = True) -> None:
     """From running. A pause for idleness does nothing if the session has been used meanwhile."""
     change(session, state=State.PAUSING, pause_reason=reason)
-    _finish_pause(session, memory=memory)
+    finish_pause(session, memory=memory)
 
 
-def _finish_pause(session: Session, *, memory: bool = True) -> None:
+def finish_pause(session: Session, *, memory: bool = True) -> None:
     reason = PauseReason(session.pause_reason or PauseReason.REQUESTED)
     try:
         saved, status = freeze(
@@ -222,38 +300,20 @@ def _finish_pause(session: Session, *, memory: bool = True) -> None:
             return give_up(session)
         raise
     died = status is None or status["state"] == "stopped"
+    # Only its own guest keeps such a sandbox frozen, which is not enough where a rule says that it must stop.
+    unheld = reason in _IMPOSED and not session.saves_memory and not session.diff_from_outside
     with transaction.atomic():
         record_saved(session, saved, "pause")
-        change(session, state=State.PAUSED, held=memory and not saved.has_memory and not died)
-        if died and not saved.has_memory:
-            events.record(session, EventKind.PROCESSES_LOST, _death(status), snapshot=saved.id)
+        change(session, state=State.PAUSED, held=memory and not unheld and not saved.has_memory and not died)
+        if died and (narration.took_its_files(status) or not saved.has_memory):
+            narration.died(session, status, saved)
         else:
-            _record_pause(session, reason, saved)
-        if not memory and not died:
+            narration.paused(session, reason, saved)
+        if (unheld or not memory) and not died:
             why = "Only its files were to be saved, so its processes were ended."
             events.record(session, EventKind.PROCESSES_LOST, why, snapshot=saved.id)
     if not session.held:
-        _release(session)
-
-
-def _record_pause(session: Session, reason: PauseReason, saved: Saved) -> None:
-    message = str(reason.label)
-    if session.held and reason not in (PauseReason.SHUTDOWN, PauseReason.MOVING):
-        message += " Its files are saved. Its processes wait frozen, and are lost if the server stops."
-    if saved.memory_error:
-        message += f" {saved.memory_error}"
-    if reason == PauseReason.TIME_LIMIT:
-        events.record(session, EventKind.LIMIT, message, limit="time", snapshot=saved.id)
-    elif reason == PauseReason.BUDGET:
-        events.record(session, EventKind.LIMIT, message, limit="budget", snapshot=saved.id)
-    else:
-        kind = EventKind.IDLE_PAUSE if reason == PauseReason.IDLE else EventKind.PAUSED
-        events.record(session, kind, message, snapshot=saved.id)
-
-
-def _death(status: Message | None) -> str:
-    why = (status or {}).get("reason") or ""
-    return f"Its sandbox stopped, so its processes were lost. Its files are saved. {why}".strip()
+        release(session)
 
 
 def let_go(session: Session, why: str) -> None:
@@ -261,7 +321,7 @@ def let_go(session: Session, why: str) -> None:
     with transaction.atomic():
         change(session, held=False)
         events.record(session, EventKind.PROCESSES_LOST, why)
-    _release(session)
+    release(session)
 
 
 def forget_if_lost(session: Session) -> None:
@@ -275,8 +335,8 @@ def forget_if_lost(session: Session) -> None:
             events.record(session, EventKind.PROCESSES_LOST, why)
 
 
-def _release(session: Session) -> None:
-    _audit_order(session, "release")
+def release(session: Session) -> None:
+    audit_order(session, "release")
     # All is saved and recorded, so the step has succeeded. The reconciler repeats a failed release.
     with suppress(WireError):
         orders.release(session.node_id, session.pk, session.epoch)
@@ -289,11 +349,11 @@ def take_receipt(session: Session) -> bool:
     with transaction.atomic():
         record_saved(session, saved, "pause")
         change(session, state=State.PAUSED, pause_reason=PauseReason.KEY, held=False)
-        _record_pause(session, PauseReason.KEY, saved)
+        narration.paused(session, PauseReason.KEY, saved)
         if not saved.has_memory:
             why = "Its processes could not be saved with it. Its files are saved."
             events.record(session, EventKind.PROCESSES_LOST, why, snapshot=saved.id)
-    _release(session)
+    release(session)
     return True
 
 
@@ -306,64 +366,4 @@ def give_up(session: Session) -> None:
 @transaction.atomic
 def _record_loss(session: Session) -> None:
     change(session, state=State.PAUSED, pause_reason=PauseReason.STOPPED, held=False)
-    since = "its last snapshot" if session.manifest else "its template"
-    message = f"Its node no longer has its sandbox, so it will go on from {since}. Later work is lost."
-    events.record(session, EventKind.FILES_LOST, message, snapshot=session.head)
-
-
-def settle(session: Session) -> Message | None:
-    """Bring the row and the node to agree, as running or as paused.
-
-    Returns the node's status if the session is running and nothing had to be repaired. The status is
-    fetched with the turn, so it is never older than the row.
-    """
-    if session.state == State.STARTING:
-        finish_start(session)
-        return None
-    if session.state == State.PAUSING:
-        _finish_pause(session)
-        return None
-    if session.state == State.REWINDING:
-        # Nothing was replaced yet and the caller was not told of success, so the session goes on as it was.
-        change(session, state=State.RUNNING)
-    status = orders.status(session)
-    if status:
-        events.record_notices(session, status)
-        if status["epoch"] > session.epoch:
-            change(session, epoch=status["epoch"])  # The database came back from a backup.
-    if agree(session, status):
-        return status if session.state == State.RUNNING else None
-    if session.state == State.RUNNING:
-        _repair_running(session, status)
-    elif not session.held:
-        _release(session)
-    elif status is None or status["state"] == "stopped":
-        let_go(session, _death(status))
-    else:
-        pause(session, PauseReason.REQUESTED)
-    return None
-
-
-def agree(session: Session, status: Message | None) -> bool:
-    found = status["state"] if status else None
-    if session.state == State.PAUSED:
-        return found == ("frozen" if session.held else None)
-    return session.state == State.RUNNING and found == "running"
-
-
-def _repair_running(session: Session, status: Message | None) -> None:
-    if status is None:
-        give_up(session)
-    elif status["state"] == "stopped":
-        pause(session, PauseReason.STOPPED)
-    # The row stays as it is: if this fails, the node still has the only copy of the newest files.
-    else:
-        _audit_order(session, "start", reason="repair")
-        if lost := orders.start(session):
-            events.record(session, EventKind.PROCESSES_LOST, lost)
-
-
-def settle_unless_paused(session: Session) -> None:
-    """A paused session is wholly in the store, so work on it needs no node."""
-    if session.state != State.PAUSED:
-        settle(session)
+    narration.vanished(session)

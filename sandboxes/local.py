@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from sandboxes import lifecycle, links, orders, reconciler
+from sandboxes import lifecycle, links, orders, reconciler, settling
 from sandboxes.models import AWAKE, LOCAL_NODE, Node, PauseReason, State
 from sandboxes.threads import tidily
 from space_runtime.wire import WireError
@@ -78,7 +78,7 @@ def _put_away(node: Node, session_id: UUID) -> None:
             session = node.sessions.filter(pk=session_id).first()
             if session is None or not keys.usable(session.tenant):
                 return reconciler.repair(node.pk, session_id)
-            lifecycle.settle(session)
+            settling.settle(session)
             if session.state == State.RUNNING:
                 lifecycle.pause(session, PauseReason.SHUTDOWN)
             if session.held:

@@ -11,11 +11,17 @@ from django.utils import timezone
 
 from sandboxes.limits import IDLE_SECONDS, LIMITS, MAX_STALL_SECONDS, MAX_STALL_SHARE, default_limits
 from tenants import keys
+from tenants.isolation import Level, meets
 from tenants.models import MAX_NAME_LENGTH, Member, Tenant
 
 BASE_TEMPLATE = "base"
 LOCAL_NODE = "local"
 ADDRESS_LENGTH = 64
+
+
+def level_of(backend: dict[str, Any]) -> str:
+    """Of a backend as its node describes it."""
+    return str(backend.get("level", Level.CONTAINER))
 
 
 class Node(models.Model):
@@ -99,11 +105,13 @@ class PauseReason(models.TextChoices):
     KEY = "key", "It was paused because the tenant's encryption key went out of use."
     START_FAILED = "start_failed", "It could not be started."
     MOVING = "moving", "It was paused to be moved to another node."
+    SWITCHING = "switching", "It was paused to be moved to another backend."
+    ISOLATION = "isolation", "It was paused because its backend is below the tenant's minimum isolation."
     NODE_LOST = "node_lost", "Its node was lost."
 
 
 # Nobody asked for these pauses, and nothing stands in the way of waking.
-ON_THE_WAY = (PauseReason.MOVING, PauseReason.NODE_LOST)
+ON_THE_WAY = (PauseReason.MOVING, PauseReason.SWITCHING, PauseReason.NODE_LOST)
 ASLEEP = (PauseReason.IDLE, PauseReason.SHUTDOWN, PauseReason.STOPPED, *ON_THE_WAY)
 
 # Something of it is on its node, or is about to be.
@@ -130,6 +138,10 @@ class Session(models.Model):
     labels = models.JSONField(default=dict)
 
     backend = models.CharField(max_length=32)
+    # That of its last sandbox. Only a move ever starts it at a lower one.
+    level = models.CharField(max_length=16, choices=Level.choices, default=Level.CONTAINER)
+    # Until a move has started it on `backend`: the `backend`, `level` and `node_id` to go back to.
+    moving_from = models.JSONField(null=True)
     template = models.CharField(max_length=MAX_NAME_LENGTH, default=BASE_TEMPLATE)
     template_address = models.CharField(max_length=ADDRESS_LENGTH)
     template_digest = models.CharField(max_length=ADDRESS_LENGTH, null=True)
@@ -152,11 +164,13 @@ class Session(models.Model):
     pause_reason = models.CharField(max_length=16, choices=PauseReason.choices, null=True)
     # Paused, but its processes could not be saved, so they wait frozen on its node.
     held = models.BooleanField(default=False)
+    started_warm = models.BooleanField(default=False, db_default=False)
 
     # Its last saved state, which it resumes from; null while there is only the template.
     manifest = models.CharField(max_length=ADDRESS_LENGTH, null=True)
     tree = models.CharField(max_length=ADDRESS_LENGTH, null=True)
     has_memory = models.BooleanField(default=False)
+    saved_on = models.CharField(max_length=32, blank=True)  # The only backend that can load that memory.
     # Its files at creation, which changes start from; null for the bare template.
     first_tree = models.CharField(max_length=ADDRESS_LENGTH, null=True)
 
@@ -224,6 +238,23 @@ class Session(models.Model):
         return bool(self._backend().get("memory_snapshots"))
 
     @property
+    def diff_from_outside(self) -> bool:
+        return bool(self._backend().get("diff_from_outside", True))
+
+    @property
+    def wakes_with_memory(self) -> bool:
+        return self.has_memory and self.saved_on == self.backend
+
+    @property
+    def keeps_memory_now(self) -> bool:
+        """Whether a snapshot of the present would bring its processes back."""
+        return self.wakes_with_memory if self.state == State.PAUSED else self.saves_memory
+
+    @property
+    def must_move(self) -> bool:
+        return not meets(self.level, self.tenant.minimum_isolation)
+
+    @property
     def isolation(self) -> str:
         return str(self._backend().get("isolation", ""))
 
@@ -272,6 +303,7 @@ class Template(models.Model):
     tree = models.CharField(max_length=ADDRESS_LENGTH, null=True)
     digest = models.CharField(max_length=ADDRESS_LENGTH, null=True)
     has_memory = models.BooleanField(default=False)
+    saved_on = models.CharField(max_length=32, blank=True)  # The only backend that can load that memory.
 
     # Until its build has ended: what that starts from, which the store must keep, and where it runs.
     material = models.CharField(max_length=ADDRESS_LENGTH, null=True)
@@ -295,6 +327,7 @@ class EventKind(models.TextChoices):
     RESUMED = "resumed"
     REWOUND = "rewound"
     FORKED = "forked"
+    MOVED = "moved"
     LIMIT = "limit"
     PROCESSES_LOST = "processes_lost"
     FILES_LOST = "files_lost"

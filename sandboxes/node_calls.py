@@ -8,12 +8,14 @@ from functools import partial
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError
+from django.db.models import QuerySet
 
-from sandboxes.models import AWAKE, Node, Session
+from sandboxes.models import Node, Session, State
 from sandboxes.threads import Share
 from space_runtime.wire import Message, Stream, WireError
 from tenants.coordination import scope
 from tenants.errors import SpaceError
+from tenants.prepared import prepared
 
 Answer = Callable[[Session, Message], Message]
 
@@ -65,15 +67,21 @@ class Calls:
         return None
 
 
+@prepared
+def _placed(node_id: UUID, session_id: UUID) -> QuerySet[Session]:
+    return Session.objects.select_related("tenant").filter(
+        pk=session_id, node_id=node_id, node__revoked_at=None
+    )
+
+
 def answer_for(node_id: UUID, op: str, args: Message) -> Message:
     """Another node's session looks like a missing one, and so does one that merely ran there last."""
-    sessions = Session.objects.select_related("tenant").filter(node__revoked_at=None)
-    if not _ops[op].also_paused:
-        sessions = sessions.filter(AWAKE)
     try:
-        session = sessions.get(pk=UUID(str(args.get("session"))), node_id=node_id)
-    except (ValueError, Session.DoesNotExist):
-        raise WireError("unknown_session", "This node holds no such session.") from None
+        session = _placed.first(node_id, UUID(str(args.get("session"))))
+    except ValueError:
+        session = None
+    if session is None or (session.state == State.PAUSED and not session.held and not _ops[op].also_paused):
+        raise WireError("unknown_session", "This node holds no such session.")
     try:
         with scope.within(session.tenant_id):
             return _ops[op].answer(session, args)

@@ -1,7 +1,9 @@
 """What the portal tells a node about a session (docs/protocol.md). These change nothing in the database."""
 
+import asyncio
 import json
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -25,6 +27,12 @@ _JOURNAL_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
+class Started:
+    processes_lost: str | None  # Why those of its manifest did not come back, if they didn't.
+    warm: bool  # Its sandbox came from the node's pool.
+
+
+@dataclass(frozen=True)
 class Saved:
     """A durable state in the store, and the id of the snapshot that will list it."""
 
@@ -32,6 +40,8 @@ class Saved:
     tree: str
     has_memory: bool
     memory_error: str | None = None
+    # The backend that saved it, if that may be another than the session has now.
+    saved_on: str = ""
     stall_ms: float = 0
     stored_bytes: int = 0
     authors: list[str] = field(default_factory=list)
@@ -70,15 +80,15 @@ def status(session: Session) -> Message | None:
     return statuses(session.node_id, session=str(session.pk)).get(session.pk)
 
 
-def start(session: Session) -> str | None:
-    """Returns why the processes of its manifest did not come back, if they didn't."""
+def start(session: Session) -> Started:
     spec = {
         "backend": session.backend,
         "template": session.template_address,
         "env": session.env(),
         "limits": {name: value for name, value in session.limits.items() if name != "run_seconds"},
     }
-    return _order(session, "session.start", spec=spec, manifest=session.manifest).get("processes_lost")
+    reply = _order(session, "session.start", spec=spec, manifest=session.manifest)
+    return Started(reply.get("processes_lost"), bool(reply.get("warm")))
 
 
 def snapshot(session: Session, *, memory: bool) -> Saved:
@@ -114,6 +124,17 @@ def save_files(session: Session) -> Saved:
 
 def store_files(session: Session) -> str:
     return str(_order(session, "session.files")["tree"])
+
+
+async def unchanged_tree(channel: Channel, session: Session) -> str | None:
+    """Its files' stored tree, if the node can tell without storing anything. On the link's loop."""
+    with suppress(WireError, TimeoutError):
+        async with asyncio.timeout(_STATUS_SECONDS):
+            tree = (await channel.call("session.tree", session=str(session.pk), listed=session.tree)).get(
+                "tree"
+            )
+            return tree if isinstance(tree, str) else None
+    return None
 
 
 def release(node_id: UUID, session_id: UUID, epoch: int, seconds: float = links.ORDER_SECONDS) -> None:

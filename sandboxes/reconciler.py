@@ -29,6 +29,7 @@ from sandboxes import (
     metering,
     orders,
     pace,
+    settling,
     storage,
     vaults,
 )
@@ -42,6 +43,7 @@ from tenants import keys
 from tenants.coordination import scope, turns
 from tenants.errors import Conflict
 from tenants.models import Tenant
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,9 @@ _UNSWEPT = (
     *("name", "labels", "node_labels", "env_names", "sealed_env", "wrapped_key", "created_by", "template"),
     *("template_address", "template_digest", "manifest", "first_tree", "head", "parent", "parent_session"),
 )
+
+# A one-off session outlasts these pauses.
+_NO_FAULT_OF_ITS_OWN = (PauseReason.KEY, PauseReason.BUDGET, PauseReason.ISOLATION)
 
 _rests_until: dict[UUID, float] = {}
 _sweeps = Lanes("sweep", 1)
@@ -80,7 +85,7 @@ def _save(node_id: UUID, session_id: UUID, save: Save, patience: float) -> None:
 
 def _look(node_id: UUID, session_id: UUID, save: Save) -> bool:
     """Returns whether the session may need a repair too."""
-    if (session := _placed_on(node_id).filter(pk=session_id).first()) is None:
+    if (session := _placed_on.first(node_id, session_id)) is None:
         return True
     if (status := orders.status(session)) and keys.usable(session.tenant):
         with scope.within(session.tenant_id):
@@ -104,8 +109,9 @@ def _tends(node_id: UUID) -> bool:
     return bool(links.find(node_id)) and not lifecycle.shutting_down.is_set()
 
 
-def _placed_on(node_id: UUID) -> QuerySet[Session]:
-    return Session.objects.filter(node_id=node_id).select_related("tenant", "node")
+@prepared
+def _placed_on(node_id: UUID, session_id: UUID) -> QuerySet[Session]:
+    return Session.objects.filter(node_id=node_id, pk=session_id).select_related("tenant__budget", "node")
 
 
 def hear_hint(node_id: UUID, session_id: UUID) -> None:
@@ -137,9 +143,7 @@ def sweep(node_id: UUID) -> None:
     storage.note_usage(
         node_id, (_memory_mb(each, statuses[each.pk]) for each in saving if each.pk in statuses)
     )
-    suspects = set(statuses) - set(sessions)
-    for leftovers in (DoomedVault, Stray):
-        suspects.update(leftovers.objects.filter(node_id=node_id).values_list("session_id", flat=True))
+    suspects = (set(statuses) - set(sessions)) | set(_leftovers_on(node_id))
     for session in sessions.values():
         status = statuses.get(session.pk)
         if _is_suspect(session, status):
@@ -153,10 +157,20 @@ def sweep(node_id: UUID) -> None:
         repair_soon(node_id, session_id)
 
 
-def _tended(node_id: UUID) -> dict[UUID, Session]:
+@prepared
+def _leftovers_on(node_id: UUID) -> QuerySet[DoomedVault, UUID]:
+    stray = Stray.objects.filter(node_id=node_id).values_list("session_id", flat=True)
+    return DoomedVault.objects.filter(node_id=node_id).values_list("session_id", flat=True).union(stray)
+
+
+@prepared
+def _tended_rows(node_id: UUID) -> QuerySet[Session]:
     """A paused session matters only if something of it is on the node, or if it must not linger."""
-    found = Session.objects.filter(AWAKE | Q(one_off=True), node_id=node_id).defer(*_UNSWEPT)
-    if not (sessions := list(found)):
+    return Session.objects.filter(AWAKE | Q(one_off=True), node_id=node_id).defer(*_UNSWEPT)
+
+
+def _tended(node_id: UUID) -> dict[UUID, Session]:
+    if not (sessions := _tended_rows(node_id)):
         return {}
     # Each is read once, and not again with every session.
     node = Node.objects.get(pk=node_id)
@@ -175,7 +189,7 @@ def _is_suspect(session: Session, status: Message | None) -> bool:
     if not keys.is_known(session.tenant) or not keys.usable(session.tenant):
         return True
     notices = status and status["notices"] and events.unrecorded(events.notices(status))
-    return bool(notices or not lifecycle.agree(session, status) or _due(session, status))
+    return bool(notices or not settling.agree(session, status) or _due(session, status))
 
 
 def repair_soon(node_id: UUID, session_id: UUID) -> None:
@@ -225,13 +239,13 @@ def _has_stray(session: Session) -> bool:
 def _repair(session: Session) -> None:
     if not keys.usable(session.tenant):
         return key_leases.stop(session)
-    status = lifecycle.settle(session)
+    status = settling.settle(session)
     if session.state == State.RUNNING and status is None:
         return None
     reason = _due(session, status)
     if reason == PauseReason.MOVING:
         return moving.evict(session) if session.held else moving.leave(session)
-    if reason and session.one_off and reason != PauseReason.BUDGET:
+    if reason and session.one_off and reason not in _NO_FAULT_OF_ITS_OWN:
         delete_session(session)
     elif reason:
         try:
@@ -249,17 +263,19 @@ def _due(session: Session, status: Message | None) -> PauseReason | None:
     if session.state == State.PAUSED and session.held and session.node.drain_forced:
         return PauseReason.MOVING
     if session.state == State.PAUSED and session.one_off and idle_timeout is not None:
-        if session.pause_reason in (PauseReason.KEY, PauseReason.BUDGET):
+        if session.pause_reason in _NO_FAULT_OF_ITS_OWN:
             return None  # It was not idle, and can't be used.
         left_alone = timezone.now() - session.state_changed_at
         return PauseReason.IDLE if left_alone >= timedelta(seconds=idle_timeout) else None
     if session.state != State.RUNNING or status is None:
         return None
+    if session.must_move:
+        return PauseReason.ISOLATION
     if run_seconds is not None and status["running_seconds"] >= run_seconds:
         return PauseReason.TIME_LIMIT
     if idle_timeout is not None and status["idle_seconds"] >= idle_timeout:
         return PauseReason.IDLE
-    if session.one_off and status["commands_finished"] and not attendance.is_attended(session.pk):
+    if session.one_off and status["commands_finished"] and attendance.is_abandoned(session.pk):
         return PauseReason.REQUESTED
     if metering.budget_is_spent(session):
         return PauseReason.BUDGET

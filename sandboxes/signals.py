@@ -13,3 +13,6 @@ policy_changed = Signal()
 
 # Sent with `session` and `bytes`, for traffic through the gateway in both directions.
 egress_counted = Signal()
+
+# Sent with `session` once a start has been recorded.
+session_started = Signal()

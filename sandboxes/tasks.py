@@ -10,6 +10,7 @@ SWEEP_SECONDS = 1 if settings.SPACE_FLEET else 2
 BEAT_SCHEDULE = {
     "remove-tenants": {"task": "sandboxes.tasks.remove_tenants", "schedule": 2, "options": {"expires": 2}},
 }
+NEEDED_IF = {"remove-tenants": tenant_removal.deleted_tenants}
 
 
 def read_meters() -> None:

@@ -75,6 +75,7 @@ def apply(template: Template, session: Session) -> None:
     session.template_address = template.base_address
     session.manifest, session.tree = template.manifest, template.tree
     session.has_memory = template.has_memory and not session.one_off
+    session.saved_on = template.saved_on
     if session.one_off and template.tree:
         admission.admit_new(session)  # Again later, but a refusal should come before the work.
         with vaults.reading(), vaults.session_vault(session).writer(keep_free=storage.keep_free()) as writer:

@@ -2,6 +2,8 @@
 
 import logging
 
+from django.db.models import QuerySet
+
 from sandboxes import links, orders, vaults
 from sandboxes.actions.sessions import delete_session
 from sandboxes.fleet import leases
@@ -10,6 +12,7 @@ from space_runtime.wire import WireError
 from tenants.actions.deletion import erase_rows
 from tenants.coordination import scope, turns
 from tenants.models import Tenant
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +21,14 @@ _RELEASE_SECONDS = 15
 _BATCH = 500
 
 
+@prepared
+def deleted_tenants() -> QuerySet[Tenant]:
+    return Tenant.objects.exclude(deleted_at=None)
+
+
 @turns.one_at_a_time
 def remove_deleted() -> None:
-    for tenant in Tenant.objects.exclude(deleted_at=None):
+    for tenant in deleted_tenants():
         try:
             with scope.within(tenant.pk):
                 _remove(tenant)

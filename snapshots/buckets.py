@@ -3,7 +3,7 @@
 from collections import defaultdict
 from datetime import UTC, datetime
 
-from django.db.models import F, Q
+from django.db.models import F
 
 from sandboxes.events import note_change
 from sandboxes.models import Session
@@ -75,14 +75,12 @@ class Tally:
                 change[name] = max(change[name], amount) if name in _PEAKS else change[name] + amount
 
     def _save_buckets(self) -> None:
-        session, touched = self._session, Q()
-        for span in SPANS:
-            starts = [start for each, start in self._changes if each == span]
-            touched |= Q(session=session, span=span, start__in=starts)
-        found = {(row.span, row.start): row for row in Bucket.objects.filter(touched)}
-        kept, emptied = [], []
+        session, starts = self._session, {start for _, start in self._changes}
+        nearby = Bucket.objects.filter(session=session, span__in=SPANS, start__in=starts)
+        found = {(row.span, row.start): row for row in nearby}
+        kept, emptied, empty = [], [], Bucket()
         for (span, start), change in self._changes.items():
-            old = found.get((span, start)) or Bucket()
+            old = found.get((span, start)) or empty
             sums = {name: max(getattr(old, name) + change[name], 0) for name in _SUMS}
             peaks = {name: max(getattr(old, name), change[name]) for name in _PEAKS}
             if any(sums.values()):

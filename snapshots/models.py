@@ -39,11 +39,12 @@ class Snapshot(models.Model):
     tree = models.CharField(max_length=ADDRESS_LENGTH)
     has_memory = models.BooleanField()
     memory_error = models.TextField(null=True)
+    saved_on = models.CharField(max_length=32, blank=True)  # The only backend that can load its memory.
     stall_ms = models.FloatField(default=0)
     stored_bytes = models.PositiveBigIntegerField(default=0)
     # The ids of the commands that may have made its changes, the likeliest first.
     authors = models.JSONField(default=list)
-    # {files, added, removed, partial} against its parent; null until counted.
+    # {files, added, removed, partial}, and perhaps `only_caches`, against its parent; null until counted.
     changed = models.JSONField(null=True)
 
     class Meta:
@@ -57,6 +58,10 @@ class Snapshot(models.Model):
 
     def __str__(self) -> str:
         return self.name or f"{self.get_trigger_display()} snapshot"
+
+    @property
+    def memory_loads(self) -> bool:
+        return self.has_memory and self.saved_on == self.session.backend
 
 
 class Source(models.TextChoices):

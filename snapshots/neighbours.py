@@ -69,9 +69,10 @@ def just_before(record: CommandRecord) -> Snapshot | None:
 
 
 def changes_text(snapshot: Snapshot) -> bool:
-    """Running a test leaves caches behind, which have no lines. Until it is counted, any author will do."""
-    changed = snapshot.changed
-    return bool(changed["added"] or changed["removed"] if changed else snapshot.authors)
+    """Running a test leaves caches behind, which don't count. Until it is counted, any author will do."""
+    if not (changed := snapshot.changed):
+        return bool(snapshot.authors)
+    return bool(changed["added"] or changed["removed"]) and not changed.get("only_caches")
 
 
 def last_change(snapshot: Snapshot) -> Snapshot | None:

@@ -7,7 +7,7 @@ from celery import shared_task
 from django.conf import settings
 
 from snapshots.actions import counting, pressure, retention, usage
-from snapshots.actions.bisecting.job import advance_all
+from snapshots.actions.bisecting.job import advance_all, has_work
 from snapshots.actions.collection import GRACE, collect_due
 from space_runtime.store import StoreError
 from tenants.coordination import turns
@@ -27,6 +27,7 @@ BEAT_SCHEDULE = {
     name: {"task": f"snapshots.tasks.{name}", "schedule": seconds, "options": {"expires": seconds}}
     for name, seconds in _SECONDS.items()
 }
+NEEDED_IF = {"bisect": has_work, "count_changes": counting.tenants_waiting}
 
 _measured_at = time.monotonic()
 # One thread of each worker.

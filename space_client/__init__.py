@@ -3,6 +3,7 @@
 from space_client.client import AsyncClient, Client
 from space_client.errors import ApiError, ClientError, RunFailed, Unreachable
 from space_client.results import (
+    Backend,
     Bisection,
     CellError,
     CellResult,
@@ -26,8 +27,8 @@ from space_client.results import (
 from space_client.session import AsyncSession, Session
 
 __all__ = [
-    "ApiError", "AsyncClient", "AsyncSession", "Bisection", "CellError", "CellResult", "Change", "Client",
-    "ClientError", "CommandRecord", "CommandResult", "Context", "Credential", "Entry", "Event", "Grant",
-    "Output", "Result", "Rewound", "RunFailed", "Session", "SessionInfo", "Snapshot", "Table",
+    "ApiError", "AsyncClient", "AsyncSession", "Backend", "Bisection", "CellError", "CellResult", "Change",
+    "Client", "ClientError", "CommandRecord", "CommandResult", "Context", "Credential", "Entry", "Event",
+    "Grant", "Output", "Result", "Rewound", "RunFailed", "Session", "SessionInfo", "Snapshot", "Table",
     "Template", "ToolAnswer", "Unreachable",
 ]  # fmt: skip

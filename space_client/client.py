@@ -13,7 +13,7 @@ from space_client.api import Api, Json, given
 from space_client.errors import ApiError, RunFailed, Unreachable
 from space_client.links import AwaitingLink, BlockingLink, Link
 from space_client.local_files import OnProgress
-from space_client.results import Credential, Event, Snapshot, Template, ToolAnswer
+from space_client.results import Backend, Credential, Event, Snapshot, Template, ToolAnswer
 from space_client.session import AsyncSession, BaseSession, Session
 from space_client.session_files import LocalPath
 from space_client.settings import Settings
@@ -93,6 +93,11 @@ class BaseClient(Generic[S]):
         """Newest first. Each of `labels` is `name` or `name=value`."""
         async for each in self._api.pages("/sessions", q=search, state=state, label=labels):
             yield self._session(self._api, each)
+
+    @call
+    async def backends(self) -> list[Backend]:
+        """Best first, so the first that is allowed is the default."""
+        return [Backend.of(each) for each in (await self._api.call("GET", "/backends"))["results"]]
 
     @call
     async def build_template(

@@ -31,10 +31,22 @@ class SessionInfo(Record):
     name: str
     state: str
     backend: str
+    level: str
+    must_move: bool
     template: str
     parent: str | None
     labels: dict[str, str]
     created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backend(Record):
+    name: str
+    level: str
+    isolation: str
+    memory_snapshots: bool
+    allowed: bool
+    connected: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,6 +192,7 @@ class Snapshot(Record):
     parent: str | None
     trigger: str
     has_memory: bool
+    memory_loads: bool
     stored_bytes: int
     created_at: datetime
 

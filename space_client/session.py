@@ -55,6 +55,12 @@ class BaseSession(Running, Files, Generic[S]):
         return self._heard(await self._api.call("POST", f"{self._path}/resume"))
 
     @call
+    async def move(self, backend: str | None = None, *, minimum_isolation: str | None = None) -> SessionInfo:
+        """To another backend, with its files. Its processes end, and /tmp is emptied."""
+        body = given(backend=backend, minimum_isolation=minimum_isolation)
+        return self._heard(await self._api.call("POST", f"{self._path}/move", body))
+
+    @call
     async def delete(self) -> None:
         """With all its snapshots. Its forks carry on."""
         await self._api.call("DELETE", self._path)

@@ -152,11 +152,10 @@ def _test(arguments: list[str]) -> int:
         os.chdir(checkout)
     for name in ("DATABASE_URL", "SPACE_STORE_URL"):  # The tests start servers of their own.
         os.environ.pop(name, None)
-    runner = "tests.support.on_postgresql" if "--postgresql" in arguments else "pytest"
-    os.execv(
-        sys.executable,
-        [sys.executable, "-m", runner, *(each for each in arguments if each != "--postgresql")],
-    )
+    runners = {"--postgresql": "tests.support.on_postgresql", "--cluster": "tests.support.cluster"}
+    flag = next((each for each in arguments if each in runners), None)
+    runner = runners[flag] if flag else "pytest"
+    os.execv(sys.executable, [sys.executable, "-m", runner, *(each for each in arguments if each != flag)])
 
 
 def _check_store(folder: DataFolder, options: argparse.Namespace) -> int:

@@ -58,7 +58,9 @@ def run() -> int:
             backends = hello["backends"]
             _line("Registries", ", ".join(hello["registries"]) or "none")
             problems += [Problem(problem["what"], problem["fix"]) for problem in hello["problems"]]
-            problems += _soft_limits(backends[0]["enforcement"]) if backends else []
+            # Nothing on this machine bears on a pod's limits.
+            if local := [each for each in backends if each["name"] != "kubernetes"]:
+                problems += _soft_limits(local[0]["enforcement"])
         if identity.mode == "single":
             problems.append(_one_id())
     except SetupError as error:

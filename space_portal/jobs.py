@@ -1,29 +1,60 @@
 """Celery's worker and beat, as threads of `space up` or `space worker`, and each process's own chores."""
 
+import ctypes
 import logging
 import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
-from celery.beat import Scheduler
+from celery.beat import ScheduleEntry, Scheduler
 from celery.signals import task_postrun
 from celery.worker import state
 from django.conf import settings
+from django.db import Error as DatabaseFailure
 
 from space_portal.celery import APPS, app
 from space_portal.metrics import LAST_JOB_KEY
 from tenants.coordination import shared_memory, turns
-from tenants.coordination.chores import Chores
+from tenants.coordination.chores import Chore, Chores
 
 log = logging.getLogger(__name__)
 
 _WORKER_THREADS = 8
 _STAND_BY_SECONDS = 1
+_TRIM_SECONDS = 10
 
 
 def chores() -> Chores:
-    return Chores(each for name in APPS for each in getattr(import_module(f"{name}.tasks"), "CHORES", ()))
+    of_apps = (each for name in APPS for each in getattr(import_module(f"{name}.tasks"), "CHORES", ()))
+    return Chores([*of_apps, Chore(_give_memory_back, _TRIM_SECONDS)])
+
+
+def _give_memory_back() -> None:
+    """glibc keeps what a rush of threads has freed."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+class _Scheduler(Scheduler):  # type: ignore[misc]
+    """Sending a job costs far more than asking its app's `NEEDED_IF` whether it would find work.
+
+    A fleet sends them all, since the age of the last job shows whether any worker runs.
+    """
+
+    @cached_property
+    def _needed_if(self) -> dict[str, Callable[[], object]]:
+        tables = (getattr(import_module(f"{name}.tasks"), "NEEDED_IF", {}) for name in APPS)
+        return {} if settings.SPACE_FLEET else {name: ask for table in tables for name, ask in table.items()}
+
+    def apply_entry(self, entry: ScheduleEntry, producer: Any = None) -> None:
+        with suppress(DatabaseFailure):  # The job meets it too, and tells of it.
+            if entry.name in self._needed_if and not self._needed_if[entry.name]():
+                return
+        super().apply_entry(entry, producer)
 
 
 class Jobs:
@@ -70,7 +101,7 @@ class Jobs:
             self._stopped.wait(_STAND_BY_SECONDS)
 
     def _beat(self) -> None:
-        scheduler = Scheduler(app, max_interval=1)
+        scheduler = _Scheduler(app, max_interval=1)
         while not self._stopped.is_set():
             turns.require_unbroken()
             can_send = not settings.SPACE_FLEET or shared_memory.attempt(lambda redis: redis.ping())

@@ -9,12 +9,13 @@ from django.conf import settings
 from django.db import Error as DatabaseFailure
 from django.db import connection
 from django.db.models import Count
+from django.dispatch import receiver
 from django.http import HttpRequest
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from sandboxes import links, vaults
+from sandboxes import links, signals, vaults
 from sandboxes.actions import nodes
 from sandboxes.models import AWAKE, ON_THE_WAY, Session, State
 from tenants.coordination import shared_memory
@@ -31,6 +32,12 @@ _requests = Histogram(
     buckets=(0.01, 0.05, 0.25, 1, 5, 30),
     registry=registry,
 )
+_starts = Counter("space_starts", "Sandboxes that this portal has started.", ["warm"], registry=registry)
+
+
+@receiver(signals.session_started)
+def _count_start(session: Session, **_: Any) -> None:
+    _starts.labels(str(session.started_warm).lower()).inc()
 
 
 def count_request(request: HttpRequest, status: int, seconds: float) -> None:

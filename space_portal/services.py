@@ -51,9 +51,15 @@ def sqlite(path: Path | str) -> dict[str, Any]:
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,
         # FULL: a listed snapshot survives a power cut. secure_delete: a deleted key leaves no copy.
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+        # cache_size, in KiB: each of some fifty threads has a cache, which any other's write empties.
+        "init_command": (
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; "
+            "PRAGMA cache_size=-256"
+        ),
     }
-    return {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": options}
+    # pytest-django takes only Django's own engine for SQLite, and would otherwise make files.
+    in_tests = {"NAME": ":memory:"}
+    return {"ENGINE": "tenants.coordination.sqlite", "NAME": path, "OPTIONS": options, "TEST": in_tests}
 
 
 def postgresql() -> dict[str, Any] | None:

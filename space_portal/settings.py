@@ -229,6 +229,7 @@ SPECTACULAR_SETTINGS = {
         "CredentialKind": "credentials.models.Kind",
         "EventKind": "sandboxes.models.EventKind",
         "EventType": "events.models.EventType",
+        "IsolationLevel": "tenants.isolation.Level",
     },
     "POSTPROCESSING_HOOKS": [
         "drf_spectacular.hooks.postprocess_schema_enums",

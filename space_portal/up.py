@@ -13,7 +13,15 @@ from space_portal.data_folder import DataFolder, read_text, write_private
 from space_portal.environment import SettingError
 from space_portal.node_process import NodeProcess
 from space_portal.operator import as_operator
-from space_portal.process import StopRequest, allow_many_files, leave_soon, listen, say
+from space_portal.process import (
+    StopRequest,
+    allow_many_files,
+    begin_loading,
+    end_loading,
+    leave_soon,
+    listen,
+    say,
+)
 
 if TYPE_CHECKING:
     from tenants.models import Member
@@ -26,6 +34,7 @@ def run(folder: DataFolder, host: str, port: int, *, demo: bool = False) -> int:
     if services.is_fleet():
         raise SettingError("SPACE_STORE_URL is set, as for a fleet. Run `space serve`, or unset it.")
     stop = StopRequest()
+    begin_loading()
     try:
         folder.create()
         folder.claim()
@@ -95,7 +104,9 @@ def _serve(
     from django.conf import settings
 
     from sandboxes import local
+    from tenants.coordination.sqlite.base import keep_connections
 
+    keep_connections()
     folder.remember_url(settings.SPACE_PUBLIC_URL)
     details = {"url": settings.SPACE_LOCAL_URL, "api_key": _local_api_key(folder, owner)}
     node = NodeProcess(
@@ -113,6 +124,7 @@ def _serve(
 
         get_resolver().reverse_dict  # noqa: B018 (loads every view now, not during the first request)
         server, jobs = PortalServer(application, listener), Jobs()
+        end_loading()
         server.start()
         # The way out, from its last step to its first.
         undo.callback(server.close)
@@ -129,7 +141,9 @@ def _serve(
         while server.alive and not stop.asked:
             node.keep_running()
             if not ready and local.node_is_linked():
-                if not greeted:
+                if greeted:
+                    say("The node has started now.")
+                else:
                     _greet(owner)
                 write_private(folder.local_json, json.dumps(details))
                 say(f"An API key is in {folder.local_json}. Ctrl-C pauses sessions and stops.")

@@ -57,8 +57,8 @@ class Body:
     async def _next_piece(self) -> bytes:
         self.check_limit()
         piece = b"" if self._ended else await self._pull()
-        self._ended = not piece
         self._taken += len(piece)
+        self._ended = not piece or self._taken == self.length
         self.check_limit()
         return piece
 

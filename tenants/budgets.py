@@ -4,7 +4,7 @@ from datetime import date, timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Sum
+from django.db.models import QuerySet, Sum
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -12,6 +12,7 @@ from tenants import audit
 from tenants.coordination import scope
 from tenants.errors import SpaceError
 from tenants.models import Budget, BudgetPeriod, BudgetState, Member, UsageRecord
+from tenants.prepared import prepared
 from tenants.quotas import locked, plain
 from tenants.rights import Right
 
@@ -60,8 +61,13 @@ def state_at(budget: Budget, used: float) -> BudgetState:
     return BudgetState.NEAR if used >= NEAR * budget.credits else BudgetState.OK
 
 
+@prepared
+def _budget_of(tenant_id: UUID) -> QuerySet[Budget]:
+    return Budget.objects.filter(tenant_id=tenant_id)
+
+
 def refuse_if_spent(tenant_id: UUID) -> None:
-    budget = Budget.objects.filter(tenant_id=tenant_id).first()
+    budget = _budget_of.first(tenant_id)
     if budget and (used := spent(budget)) >= budget.credits:
         raise BudgetSpent(budget, used)
 

@@ -1,6 +1,6 @@
 """Whose API key this is, and which keys a member may have."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from tenants.errors import NotFound
 from tenants.models import ApiKey, Member
+from tenants.prepared import prepared
 from tenants.rights import Right
 from tenants.tokens import digest
 
@@ -15,15 +16,31 @@ from tenants.tokens import digest
 LAST_USE_PRECISION = timedelta(minutes=1)
 
 
+def _usable(now: datetime) -> QuerySet[ApiKey]:
+    live = ApiKey.objects.live(now).filter(member__user__is_active=True)
+    return live.select_related("member__tenant__quotas", "member__user")
+
+
+@prepared
+def _by_digest(hashed: str, now: datetime) -> QuerySet[ApiKey]:
+    return _usable(now).filter(digest=hashed)
+
+
+@prepared
+def _by_id(key_id: UUID, now: datetime) -> QuerySet[ApiKey]:
+    return _usable(now).filter(pk=key_id)
+
+
 def member_for_key(secret: str) -> Member | None:
-    return member_of_key(digest=digest(secret))
+    return _member_of(_by_digest.first(digest(secret), timezone.now()))
 
 
-def member_of_key(**which: str | UUID) -> Member | None:
-    live = ApiKey.objects.live().filter(member__user__is_active=True)
-    try:
-        key = live.select_related("member__tenant__quotas", "member__user").get(**which)
-    except ApiKey.DoesNotExist:
+def member_of_key(key_id: UUID) -> Member | None:
+    return _member_of(_by_id.first(key_id, timezone.now()))
+
+
+def _member_of(key: ApiKey | None) -> Member | None:
+    if key is None:
         return None
     now = timezone.now()
     if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from tenants.errors import SpaceError
 from tenants.models import Quotas, StorageMeter, Tenant
+from tenants.prepared import prepared
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,12 @@ def locked(tenant_id: UUID) -> Tenant | None:
 
     SQLite ignores the lock and needs none: its transactions run one at a time.
     """
-    return Tenant.objects.select_for_update().filter(pk=tenant_id).first()
+    return _locked.first(tenant_id)
+
+
+@prepared
+def _locked(tenant_id: UUID) -> QuerySet[Tenant]:
+    return Tenant.objects.select_for_update().filter(pk=tenant_id)
 
 
 def counted_bytes(tenant: Tenant) -> int:

@@ -1,4 +1,4 @@
-"""The quota on calls by API key. Counting one writes nothing to the database."""
+"""The quota on REST calls. Counting one writes nothing to the database."""
 
 import math
 import secrets
@@ -10,10 +10,12 @@ from typing import Protocol
 from uuid import UUID
 
 from tenants.coordination import shared_memory
-from tenants.models import Tenant
+from tenants.models import Member, Tenant
 from tenants.quotas import REQUESTS, QuotaExceeded, limit_of
 
 WINDOW_SECONDS = 60
+# Enough for a member's open pages, which keep themselves current by REST.
+LEAST_BROWSER_READS = 600
 
 # These stop or secure work, or take it away, so no flood of other calls may stand in their way.
 NEVER_REFUSED = {
@@ -29,7 +31,7 @@ NEVER_REFUSED = {
 
 
 class Counter(Protocol):
-    """A sliding window for each tenant."""
+    """A sliding window for each tenant, or member."""
 
     def take(self, tenant_id: UUID, limit: int) -> float:
         """Counts a call and returns 0, or counts nothing and returns the seconds until there is room."""
@@ -100,11 +102,19 @@ counter: Counter = SharedCounter()
 
 
 def count_call(tenant: Tenant, method: str, route: str) -> None:
-    if (method, route) in NEVER_REFUSED:
-        return
-    limit = limit_of(tenant, REQUESTS)
-    if wait := counter.take(tenant.pk, math.ceil(limit) if limit else 2**62):
+    if (method, route) not in NEVER_REFUSED:
+        _take(tenant.pk, limit_of(tenant, REQUESTS))
+
+
+def count_browser_call(member: Member, method: str, route: str) -> None:
+    """Reads have a window for each member, so that open pages and busy agents can't shut each other out."""
+    if method not in ("GET", "HEAD"):
+        count_call(member.tenant, method, route)
+    elif (method, route) not in NEVER_REFUSED and (limit := limit_of(member.tenant, REQUESTS)):
+        _take(member.pk, max(limit, LEAST_BROWSER_READS))
+
+
+def _take(window: UUID, limit: float | None) -> None:
+    if wait := counter.take(window, math.ceil(limit) if limit else 2**62):
         seconds = math.ceil(wait)
-        raise QuotaExceeded(
-            REQUESTS, limit or 0, counter.used(tenant.pk), f"Try again in {seconds} s.", seconds
-        )
+        raise QuotaExceeded(REQUESTS, limit or 0, counter.used(window), f"Try again in {seconds} s.", seconds)

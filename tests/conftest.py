@@ -35,7 +35,7 @@ def _own_data_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def _shared_portal():
-    shared = Portal()
+    shared = Portal(migrated=False)
     try:
         yield shared.start()
     finally:
@@ -80,6 +80,8 @@ def pytest_collection_modifyitems(items):
     slow = set(Path(__file__).with_name("slow.txt").read_text().splitlines())
     for item in items:
         name = item.nodeid.removeprefix("tests/")
-        if not slow.isdisjoint((name, name.partition("[")[0], name.partition("::")[0])):
+        # An emulated machine takes seconds to boot, so one test of them has to do for CI.
+        emulated = "[microvm" in name and "test_a_restore_brings_back_files_and_screens" not in name
+        if emulated or not slow.isdisjoint((name, name.partition("[")[0], name.partition("::")[0])):
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.stem not in _FIRST)

@@ -52,7 +52,7 @@ def describe_changes(page: ChangePage) -> str:
 
 
 def _describe_snapshot(snapshot: Snapshot) -> str:
-    holds = "memory and files" if snapshot.has_memory else "files only"
+    holds = "memory and files" if snapshot.memory_loads else "files only"
     when = f"{snapshot.created_at:%Y-%m-%d %H:%M:%S} UTC"
     return f"{snapshot.pk} {when}, {holds}: {snapshot.name or snapshot.trigger}"
 

@@ -22,7 +22,7 @@ class _NewSession(OptionsSerializer):
         offered[
             "template"
         ].help_text = "`base`, or `data` for numpy, pandas and matplotlib, or another's name."
-        return {name: offered[name] for name in ("name", "template", "credentials")}
+        return {name: offered[name] for name in ("name", "template", "credentials", "minimum_isolation")}
 
 
 class _Search(OptionsSerializer):

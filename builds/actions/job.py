@@ -3,9 +3,10 @@
 import logging
 import threading
 from contextlib import suppress
+from typing import Any
 from uuid import UUID
 
-from django.db.models import F, Max
+from django.db.models import F, Max, QuerySet
 
 from builds.actions import logs
 from builds.actions.images import unpack_image
@@ -19,11 +20,17 @@ from sandboxes.text import sentence
 from tenants import keys
 from tenants.coordination import scope, turns
 from tenants.errors import SpaceError
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
 _threads = threading.BoundedSemaphore(BUILDS_AT_ONCE)
 _PENDING = (TemplateState.QUEUED, TemplateState.BUILDING)
+
+
+@prepared
+def any_waiting() -> QuerySet[Template, Any]:
+    return Template.objects.filter(state__in=_PENDING).values_list("pk")[:1]
 
 
 def build_next() -> None:

@@ -81,7 +81,7 @@ def keep_snapshot(member: Member, snapshot: Snapshot, name: str) -> Template:
     """A template that is ready at once, and whose sessions start with the snapshot's processes too."""
     with transaction.atomic():
         template = create_template(member, name=name, snapshot=snapshot)
-        kept = {"manifest": snapshot.manifest, "tree": snapshot.tree, "has_memory": snapshot.has_memory}
+        kept = {name: getattr(snapshot, name) for name in ("manifest", "tree", "has_memory", "saved_on")}
         Template.objects.filter(pk=template.pk).update(**kept)
         template.refresh_from_db()
         conclude(template)

@@ -54,7 +54,8 @@ class Workshop:
     def sandbox(self, *, with_files: bool, equipped: bool) -> Iterator[None]:
         """On the template's files so far, or on its bare base. Only an `equipped` one gets any secret."""
         self.seconds_left()
-        wanted = ("backend", "limits", *(("env", "credentials", "egress") if equipped else ()))
+        secrets = ("env", "credentials", "egress") if equipped else ()
+        wanted = ("backend", "minimum_isolation", "limits", *secrets)
         options = {name: self.recipe[name] for name in wanted if name in self.recipe}
         options["limits"] = options.get("limits", {}) | {"run_seconds": None}
         with audit.acting_as(audit.Actor.of(self._member)):

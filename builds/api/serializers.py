@@ -11,6 +11,7 @@ from sandboxes.api.serializers import EgressSerializer, LimitsSerializer, Option
 from sandboxes.limits import MAX_COMMAND_BYTES, MAX_GRANTS
 from sandboxes.models import BASE_TEMPLATE, Template
 from sandboxes.templates import BUILT_IN
+from tenants.isolation import Level
 from tenants.models import MAX_NAME_LENGTH
 
 
@@ -43,6 +44,7 @@ class NewTemplateSerializer(TemplateNameSerializer):
     egress = EgressSerializer(required=False)
     limits = LimitsSerializer(required=False)
     backend = serializers.CharField(required=False, max_length=32)
+    minimum_isolation = serializers.ChoiceField(Level.choices, required=False)
 
     def validate_commands(self, commands: list[str]) -> list[str]:
         if any(len(command.encode()) > MAX_COMMAND_BYTES for command in commands):
@@ -66,15 +68,21 @@ class TemplateSerializer(serializers.ModelSerializer[Template]):
         source="build.origin", help_text="`template`, `snapshot`, `image` or `archive`."
     )
     origin_name = serializers.CharField(source="build.origin_name")
+    memory_backend = serializers.SerializerMethodField(
+        help_text="If it holds running processes, the only backend on which they come back."
+    )
 
     class Meta:
         model = Template
         read_only_fields = ["id", "name", "digest", "message", "created_at", "ended_at"]
-        fields = [*read_only_fields, "state", "origin", "origin_name"]
+        fields = [*read_only_fields, "state", "origin", "origin_name", "memory_backend"]
         extra_kwargs = {
             "digest": {"help_text": "Names its content, once it is ready."},
             "message": {"help_text": "Why it failed."},
         }
+
+    def get_memory_backend(self, template: Template) -> str | None:
+        return template.saved_on if template.has_memory else None
 
 
 class LogQuery(OptionsSerializer):

@@ -21,12 +21,12 @@ from cells.limits import (
     TYPESCRIPT,
 )
 from cells.replies import Context, Ending, Failure, Shown
-from sandboxes import guests, vaults
+from sandboxes import guests, links, orders, vaults
 from sandboxes.actions.sessions import delete_session
 from sandboxes.attendance import Attendance, attend
 from sandboxes.failures import explain
 from sandboxes.limits import COMMAND_SECONDS
-from sandboxes.models import Session
+from sandboxes.models import Session, State
 from sandboxes.output import TEXT, decoders
 from sandboxes.replies import ANSWER_SECONDS, STREAMS, GuestStream, malformed
 from sandboxes.threads import in_thread
@@ -85,7 +85,7 @@ class RunningCell:
             for name, reader in self._readers.items():
                 if rest := reader.decode(b"", final=True):
                     yield Printed(name, rest)
-            yield Finished(ending, await in_thread(self._conclude))
+            yield Finished(ending, await self._conclude())
         except WireError as error:
             raise await in_thread(partial(explain, error, self._session, safe_to_repeat=False)) from None
         finally:
@@ -123,14 +123,28 @@ class RunningCell:
         self._line += rest
         return found
 
-    def _conclude(self) -> ChangePage | None:
+    async def _conclude(self) -> ChangePage | None:
         session, before, changes = self._session, self.tree_before, None
         if before:
-            with suppress(SpaceError):
-                changes = _changes(session, before[0], tree_now(session))
+            after = await orders.unchanged_tree(self.link.channel, session)
+            if after and after == before[0]:
+                changes = ChangePage([], more=False)
+            else:
+                with suppress(SpaceError):
+                    changes = await in_thread(
+                        lambda: _changes(session, before[0], after or tree_now(session))
+                    )
         if session.one_off:
-            delete_session(session)
+            await in_thread(partial(delete_session, session))
         return changes
+
+
+def _tree_before(session: Session) -> str | None:
+    if session.state == State.RUNNING and (link := links.find(session.node_id)):
+        with suppress(WireError):
+            if tree := link.run(orders.unchanged_tree(link.channel, session)):
+                return tree
+    return tree_now(session)
 
 
 def _changes(session: Session, before: str | None, after: str | None) -> ChangePage:
@@ -163,17 +177,17 @@ def start_cell(
     }
 
     async def talk(stream: GuestStream) -> RunningCell:
-        cell = RunningCell(session, stream, args, await stream.reply(replies.context))
-        await stream.send(code.encode())
-        stream.end()
-        return cell
+        with suppress(WireError):  # Then the reply fails too, since the guest runs only code that has ended.
+            await stream.send(code.encode())
+            stream.end()
+        return RunningCell(session, stream, args, await stream.reply(replies.context))
 
     # Not its text, which is sealed in the session's history under this id.
     audit.record(session.tenant, "code.started", session, command=args["id"], context=args["context"])
     _attendance = attend(session)
     before: list[str | None] = []
     with suppress(SpaceError):  # The cell may still be able to run.
-        before = [tree_now(session)] if with_changes else []
+        before = [_tree_before(session)] if with_changes else []
     cell = guests.reach(session, "code.run", args, talk, keep_open=True)
     cell.tree_before = before
     return cell

@@ -12,6 +12,7 @@ from sandboxes.api.fields import Env, ExactText, Number, Path
 from sandboxes.api.serializers import OptionsSerializer
 from sandboxes.limits import COMMAND_SECONDS, MAX_COMMAND_SECONDS
 from snapshots.api.serializers import ChangeSerializer
+from tenants.api.serializers import represented
 
 _SHORT_NAMES = {
     "py": "python",
@@ -108,7 +109,7 @@ def cell_data(outcome: Outcome) -> dict[str, Any]:
     value = next((each.data.get("text/plain") for each in reversed(outcome.results) if each.main), None)
     about = {"id": outcome.cell.id, "context_id": outcome.cell.context.id, "value": value}
     results = {"results": [each.data for each in outcome.results]}
-    return dict(CellSerializer(vars(outcome) | finished_fields(outcome.finished) | about | results).data)
+    return represented(CellSerializer, vars(outcome) | finished_fields(outcome.finished) | about | results)
 
 
 class NewContextSerializer(OptionsSerializer):

@@ -20,7 +20,7 @@ from tenants.rights import Right
 
 def take_turn(tenant_id: UUID) -> None:
     """One change to a tenant's credentials and grants at a time, so that its checks hold at the commit."""
-    list(Tenant.objects.select_for_update().filter(pk=tenant_id).values_list("pk"))
+    Tenant.lock(tenant_id)
 
 
 @transaction.atomic

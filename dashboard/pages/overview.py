@@ -50,6 +50,10 @@ def _duration(seconds: float) -> str:
     return f"{number(round(seconds / size, 1))} {unit}"
 
 
+def _cores(count: float) -> str:
+    return "1 core" if number(count) == "1" else f"{number(count)} cores"
+
+
 def _usage_plots(activity: list[Step], period: Period, running: int) -> list[Plot]:
     steps = period.steps
     commands, failed = [step.commands for step in activity], [step.failed for step in activity]
@@ -59,7 +63,7 @@ def _usage_plots(activity: list[Step], period: Period, running: int) -> list[Plo
     return [
         plots.level("Sessions running", f"{running:,} now", steps, [step.running for step in activity]),
         plots.counts("Commands", f"{sum(commands):,} run, {sum(failed):,} failed", steps, commands, failed),
-        plots.level("CPU", f"{spent} used", steps, cores, lambda value: f"{number(value)} cores"),
+        plots.level("CPU", f"{spent} used", steps, cores, _cores),
         plots.counts("Snapshots", f"{sum(snapshots):,} taken", steps, snapshots),
     ]
 

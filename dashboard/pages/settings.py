@@ -7,6 +7,7 @@ from dashboard.pages import plots
 from sandboxes.access import visible_sessions
 from sandboxes.actions.defaults import set_defaults
 from sandboxes.api.serializers import SessionDefaultsSerializer
+from sandboxes.fleet import offers
 from sandboxes.pages.forms import limit_fields
 from sandboxes.pages.sessions import limit_inputs
 from snapshots.actions.usage import usage
@@ -15,6 +16,7 @@ from tenants.actions.deletion import delete_tenant
 from tenants.actions.tenants import update_tenant
 from tenants.api.serializers import validated
 from tenants.api.tenant import TenantChangesSerializer
+from tenants.isolation import MEANINGS, Level, below, meets
 from tenants.models import MAX_RETENTION_DAYS, Member
 from tenants.pages.replies import done, from_htmx, go_to, page
 from tenants.rights import Right
@@ -32,6 +34,7 @@ def settings(request: PageRequest) -> HttpResponse:
         "longest_retention": MAX_RETENTION_DAYS,
         "cannot_manage": "" if member.may(Right.MANAGE) else "Only an owner or an admin can change these.",
         "cannot_delete": "" if member.may(Right.OWN) else "Only an owner can delete the tenant.",
+        "must_move": _count_below(member, member.tenant.minimum_isolation),
         "plot": _storage_plot(member),
         **limit_inputs(member),
     }
@@ -57,6 +60,32 @@ def session_defaults(request: PageRequest) -> HttpResponse:
         return render(request, "dashboard/session_defaults.html", limit_inputs(request.member))
     set_defaults(request.member, **validated(SessionDefaultsSerializer, limit_fields(request.POST)))
     return go_to(reverse("dashboard:settings"), "Defaults saved.")
+
+
+@page("GET", "POST")
+def isolation(request: PageRequest) -> HttpResponse:
+    member = request.member
+    member.require(Right.MANAGE)
+    if request.method == "POST":
+        given = {"minimum_isolation": request.POST.get("minimum_isolation", "")}
+        update_tenant(member, **validated(TenantChangesSerializer, given))
+        return go_to(reverse("dashboard:settings"), "Minimum isolation saved.")
+    offered = offers.offered_to(member.tenant)
+    levels = [
+        {
+            "value": level.value,
+            "label": level.label,
+            "meaning": MEANINGS[level],
+            "backends": sorted({each.name for each in offered if meets(each.level, level)}),
+            "below": _count_below(member, level),
+        }
+        for level in Level
+    ]
+    return render(request, "dashboard/isolation.html", {"tenant": member.tenant, "levels": levels})
+
+
+def _count_below(member: Member, minimum: str) -> int:
+    return visible_sessions(member).filter(level__in=below(minimum)).count()
 
 
 @page("GET", "POST")

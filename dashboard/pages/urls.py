@@ -8,6 +8,7 @@ urlpatterns = [
     path("start", start.start, name="start"),
     path("settings", settings.settings, name="settings"),
     path("settings/session-defaults", settings.session_defaults, name="session_defaults"),
+    path("settings/isolation", settings.isolation, name="isolation"),
     path("settings/delete", settings.delete, name="delete_tenant"),
     path("usage", usage.usage, name="usage"),
     path("usage/budget", usage.budget, name="budget"),

@@ -1,9 +1,11 @@
 """Killing or pausing the sandboxes whose time is up."""
 
 import logging
+from datetime import datetime
 from functools import partial
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from e2b_api.actions.sandboxes import set_deadline
@@ -13,6 +15,7 @@ from sandboxes.actions.sessions import delete_session, pause_session
 from sandboxes.backoff import Backoff
 from sandboxes.lanes import Lanes
 from tenants.coordination import scope, turns
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +26,14 @@ _lanes = Lanes("deadline", 4)
 _failures = Backoff(_REST_SECONDS)
 
 
+@prepared
+def overdue(now: datetime) -> QuerySet[Sandbox, tuple[UUID, str, UUID]]:
+    return Sandbox.objects.filter(deadline__lte=now).values_list("pk", "at_deadline", "session__node")
+
+
 def end_overdue() -> None:
     """Returns at once."""
-    due = Sandbox.objects.filter(deadline__lte=timezone.now())
-    for pk, way, node_id in due.values_list("pk", "at_deadline", "session__node"):
+    for pk, way, node_id in overdue(timezone.now()):
         if not _failures.resting(pk):
             # Killing is quick, and must not queue behind pauses.
             _lanes.soon((node_id, way == AtDeadline.KILL), pk, partial(_try_to_end, pk))

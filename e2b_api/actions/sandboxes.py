@@ -10,10 +10,11 @@ from builds.actions.templates import DATA
 from e2b_api.access import find_snapshot
 from e2b_api.actions import network
 from e2b_api.limits import TEMPLATE_WAIT_SECONDS
-from e2b_api.models import Sandbox, Ticket
+from e2b_api.models import KeptSnapshot, Sandbox, Ticket
 from sandboxes import lifecycle, templates
 from sandboxes.actions.sessions import create_session, delete_session, pause_session, resume_session
 from sandboxes.failures import deleted_meanwhile
+from sandboxes.fleet import offers
 from sandboxes.models import Session, State, Template
 from snapshots.actions import branches
 from tenants import audit
@@ -43,7 +44,7 @@ def create_sandbox(
     if not names_a_template(member, template_id) and (kept := find_snapshot(member, template_id)):
         start = {
             "template": kept.template,
-            "backend": kept.backend,
+            "backend": _backend_for(member, kept),
             "env": kept.env() | env,
             "limits": kept.limits | limits,
         }
@@ -58,6 +59,20 @@ def create_sandbox(
     except BaseException:
         delete_session(session)
         raise
+
+
+def _backend_for(member: Member, kept: KeptSnapshot) -> str | None:
+    """E2B's API can't say that processes were lost, so only a snapshot of files goes to a stronger one."""
+    own = [each for each in offers.offered_to(member.tenant) if each.name == kept.backend]
+    if not own or any(each.allowed for each in own):
+        return kept.backend
+    if kept.template.has_memory:
+        raise Conflict(
+            f"The snapshot's memory loads only on {kept.backend}, which is below the tenant's minimum "
+            f"isolation. To get its files, create a sandbox from the template {kept.template}.",
+            code=offers.BELOW_MINIMUM,
+        )
+    return None
 
 
 def names_a_template(member: Member, name: str) -> bool:

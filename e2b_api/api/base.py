@@ -100,7 +100,7 @@ class _ByTicket(BaseAuthentication):
             request.headers.get("E2b-Sandbox-Id", "")
         )
         ticket = view.ticket(request, named)
-        member = member_of_key(pk=ticket.key_id) if ticket and named in (None, ticket.sandbox_id) else None
+        member = member_of_key(ticket.key_id) if ticket and named in (None, ticket.sandbox_id) else None
         if ticket is None or member is None:
             raise Unauthenticated("The access token is missing or wrong, or its API key has ended.")
         request_rate.count_call(member.tenant, request.method or "", "")

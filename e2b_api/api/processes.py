@@ -26,7 +26,7 @@ class _Size(Lenient):
 
 
 class _Pty(Lenient):
-    size = _Size(default={"cols": 80, "rows": 24})
+    size = _Size(default=lambda: {"cols": 80, "rows": 24})
 
 
 class _Config(Lenient):

@@ -7,13 +7,14 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 from uuid import UUID
 
 import requests
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from events.actions.webhooks import give_up_deliveries
@@ -25,6 +26,7 @@ from sandboxes.threads import tidily
 from tenants import audit, keys, outbound
 from tenants.api.formats import encode_json
 from tenants.coordination import scope, turns
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +41,14 @@ _busy: dict[UUID, UUID] = {}
 _busy_lock = threading.Lock()
 
 
+@prepared
+def webhooks_due(now: datetime) -> QuerySet[Delivery, tuple[UUID, UUID]]:
+    return Delivery.objects.filter(due_at__lte=now).values_list("webhook", "webhook__tenant").distinct()
+
+
 def deliver_due() -> None:
     """Each webhook gets one call at a time, and a tenant a few."""
-    due = list(
-        Delivery.objects.filter(due_at__lte=timezone.now())
-        .values_list("webhook", "webhook__tenant")
-        .distinct()
-    )
+    due = webhooks_due(timezone.now())
     random.shuffle(due)  # Or the same slow ones would always take their tenant's share.
     for pk, tenant_id in due:
         with _busy_lock:

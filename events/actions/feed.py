@@ -17,6 +17,7 @@ from events.limits import KEPT_FOR, MAX_KEPT, MAX_STREAMS
 from events.models import Delivery, EventType, Feed, FeedEvent, Webhook
 from tenants.coordination import hints, scope
 from tenants.errors import Invalid, RateLimited, SpaceError
+from tenants.prepared import prepared
 
 _EXPIRED_AT_ONCE = 2000
 # The scope for deleting old events, which nothing else changes.
@@ -31,6 +32,16 @@ def matches(kind: str, wanted: Collection[str]) -> bool:
     return not wanted or kind in wanted or kind.partition(".")[0] in wanted
 
 
+@prepared
+def _locked(tenant_id: UUID) -> QuerySet[Feed]:
+    return Feed.objects.select_for_update().filter(tenant_id=tenant_id)
+
+
+@prepared
+def _enabled(tenant_id: UUID) -> QuerySet[Webhook]:
+    return Webhook.objects.filter(tenant_id=tenant_id, enabled=True).only("types")
+
+
 @transaction.atomic
 def publish(
     tenant_id: UUID,
@@ -43,14 +54,13 @@ def publish(
     """One event for each of `details`."""
     if not details:
         return []
-    feed, _ = Feed.objects.select_for_update().get_or_create(tenant_id=tenant_id)
+    feed = _locked.first(tenant_id) or Feed.objects.select_for_update().get_or_create(tenant_id=tenant_id)[0]
     Feed.objects.filter(pk=feed.pk).update(last=feed.last + len(details))
     events = FeedEvent.objects.bulk_create(
         FeedEvent(tenant_id=tenant_id, number=number, type=kind, session=session, data=data)
         for number, data in enumerate(details, start=feed.last + 1)
     )
-    enabled = Webhook.objects.filter(tenant_id=tenant_id, enabled=True).only("types")
-    webhooks = [only_to] if only_to else [each for each in enabled if matches(kind, each.types)]
+    webhooks = [only_to] if only_to else [each for each in _enabled(tenant_id) if matches(kind, each.types)]
     transaction.on_commit(partial(hints.give, "feed", tenant_id))
     return Delivery.objects.bulk_create(
         Delivery(webhook=webhook, event=event) for event in events for webhook in webhooks

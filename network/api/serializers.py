@@ -74,12 +74,15 @@ class RuleSerializer(serializers.ModelSerializer[NetworkRule]):
     methods = serializers.ListField(child=serializers.CharField(), help_text="Empty for any.")
     paths = serializers.ListField(child=serializers.CharField(), help_text="Empty for any.")
     in_force = serializers.BooleanField(help_text="False for a member's rule while `admins_only` is on.")
+    warning = serializers.CharField(
+        allow_null=True, help_text="Why its host won't be reached, if that shows."
+    )
     created_by = serializers.CharField(allow_null=True)
 
     class Meta:
         model = NetworkRule
         read_only_fields = ["id", "session", "host", "port", "protocol", "note", "created_at"]
-        fields = [*read_only_fields, "methods", "paths", "in_force", "created_by"]
+        fields = [*read_only_fields, "methods", "paths", "in_force", "warning", "created_by"]
         extra_kwargs = {
             "session": {"help_text": "Null for a rule of the whole tenant."},
             "port": {"help_text": "Null for 80 and 443."},

@@ -38,7 +38,9 @@ def allow(request: PageRequest, id: UUID | None = None) -> HttpResponse:
 
 def _allowed(added: list[NetworkRule]) -> HttpResponse:
     what = f"{added[0]} is" if len(added) == 1 else f"{len(added)} hosts are"
-    return done(f"{what} allowed for {'this session' if added[0].session_id else 'all sessions'}.")
+    said = f"{what} allowed for {'this session' if added[0].session_id else 'all sessions'}."
+    warning = next((each.warning for each in added if each.warning), None)
+    return done(f"{said} {warning}" if warning else said)
 
 
 @page("POST")

@@ -6,10 +6,11 @@ from urllib.parse import urlsplit
 from django.conf import settings
 
 from ports import origins
-from ports.admission import KEY_PREFIX, SHARE_PREFIX, TRAFFIC_PREFIX, Carrier, Claim
+from ports.admission import SHARE_PREFIX, TRAFFIC_PREFIX, Carrier, Claim
 from ports.origins import Preview
 from sandboxes.consumers.asgi import Receive, Scope, Send, header
 from tenants.access import bearer_token
+from tenants.actions.api_keys import KEY_PREFIX
 from tenants.client_address import client_address
 
 ACCESS_HEADER = b"space-authorization"

@@ -9,9 +9,10 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
-from sandboxes import admission, events, lifecycle, links, orders, templates, vaults
+from sandboxes import admission, events, lifecycle, links, orders, settling, templates, vaults
 from sandboxes.actions.defaults import defaults_of
-from sandboxes.fleet import placement
+from sandboxes.failures import foreign_memory
+from sandboxes.fleet import offers, placement
 from sandboxes.models import ASLEEP, DoomedVault, EventKind, PauseReason, Session, State, Template
 from space_runtime.wire import WireError
 from tenants import audit, keys
@@ -34,6 +35,7 @@ def create_session(
     template: str | Template | None = None,
     wait_for_template: bool = True,
     backend: str | None = None,
+    minimum_isolation: str | None = None,
     env: dict[str, str] | None = None,
     labels: dict[str, str] | None = None,
     node_labels: dict[str, str] | None = None,
@@ -53,7 +55,14 @@ def create_session(
             member, template, wait=templates.WAIT_SECONDS if wait_for_template else 0
         )
     lifecycle.refuse_during_shutdown()
-    backend = placement.backend_for(member.tenant_id, backend, node_labels or {})
+    placement.require_a_node()
+    route = offers.route(
+        member.tenant,
+        backend=backend,
+        minimum_isolation=minimum_isolation,
+        labels=node_labels,
+        preferred=template.saved_on if template and template.has_memory else None,
+    )
     identity, defaults = uuid4(), defaults_of(member.tenant)
     session = Session(
         id=identity,
@@ -61,7 +70,8 @@ def create_session(
         created_by=member,
         name=name or f"session-{identity.hex[:6]}",
         labels=labels or {},
-        backend=backend,
+        backend=route.backend,
+        level=route.level,
         template_address=placement.base_template(),
         limits=defaults.limits | (limits or {}),
         idle_timeout=defaults.idle_timeout if idle_timeout is ... else idle_timeout,
@@ -81,7 +91,10 @@ def create_session(
                 templates.apply(template, session)
             with transaction.atomic():
                 lifecycle.add(session, member, credentials=credentials, egress=egress)
-                events.record(session, EventKind.CREATED, f"It was created on the {backend} backend.")
+                events.record(session, EventKind.CREATED, f"It was created on the {route.backend} backend.")
+                if session.has_memory and not session.wakes_with_memory:
+                    why = foreign_memory("template", session.saved_on, session.backend)
+                    events.record(session, EventKind.PROCESSES_LOST, why)
                 if builds:
                     Template.objects.filter(pk=builds.pk).update(builder=session)
         except SpaceError:
@@ -120,8 +133,8 @@ def update_session(session: Session, **changes: Any) -> None:
 
 def pause_session(session: Session, *, memory: bool = True) -> None:
     with lifecycle.exclusively(session):
-        lifecycle.settle_unless_paused(session)
-        if session.state == State.PAUSED and not memory and (session.has_memory or session.held):
+        settling.settle_unless_paused(session)
+        if session.state == State.PAUSED and not memory and (session.wakes_with_memory or session.held):
             lifecycle.resume(session)
         if session.state == State.RUNNING:
             lifecycle.pause(session, PauseReason.REQUESTED, memory=memory)
@@ -131,7 +144,7 @@ def pause_session(session: Session, *, memory: bool = True) -> None:
 
 def resume_session(session: Session) -> None:
     with lifecycle.exclusively(session):
-        lifecycle.settle_unless_paused(session)
+        settling.settle_unless_paused(session)
         if session.state == State.PAUSED:
             lifecycle.resume(session)
 

@@ -27,7 +27,7 @@ from sandboxes.output import TEXT, Result, decoders
 from sandboxes.replies import Gap, Output
 from tenants.api.authentication import ApiRequest
 from tenants.api.formats import encode_json
-from tenants.api.serializers import query, validated
+from tenants.api.serializers import query, represented, validated
 from tenants.bodies import upload
 from tenants.errors import SpaceError
 from tenants.rights import Right
@@ -39,7 +39,7 @@ _tagged = extend_schema(tags=["commands"])
 
 
 def _collected(result: Result) -> Response:
-    return Response(CommandResultSerializer(vars(result) | vars(result.command)).data)
+    return Response(represented(CommandResultSerializer, vars(result) | vars(result.command)))
 
 
 def line(kind: str, **fields: Any) -> bytes:
@@ -49,7 +49,7 @@ def line(kind: str, **fields: Any) -> bytes:
 async def _lines(watch: Watch, encoding: str) -> AsyncIterator[bytes]:
     offset = watch.offset
     readers = decoders(encoding, after_cut=offset > 0)
-    yield line("started", **CommandSerializer(watch.command).data)
+    yield line("started", **represented(CommandSerializer, watch.command))
     try:
         async with aclosing(watch.events()) as events:
             async for event in events:
@@ -68,7 +68,7 @@ async def _lines(watch: Watch, encoding: str) -> AsyncIterator[bytes]:
                     for stream, reader in readers.items():
                         if rest := reader.decode(b"", final=True):
                             yield line(stream, data=rest, offset=offset)
-                    yield line("exited", **CommandSerializer(event).data)
+                    yield line("exited", **represented(CommandSerializer, event))
     except SpaceError as error:
         yield line("error", code=error.code, message=error.message)
 

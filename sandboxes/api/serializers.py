@@ -11,6 +11,7 @@ from sandboxes.api.fields import Env, Labels, Number
 from sandboxes.limits import IDLE_SECONDS, LIMITS, MAX_GRANTS, MAX_SESSION_RULES, YEAR
 from sandboxes.models import Event, Session
 from tenants.api.serializers import StrictSerializer
+from tenants.isolation import Level
 from tenants.models import MAX_NAME_LENGTH
 
 
@@ -67,6 +68,20 @@ class EgressSerializer(StrictSerializer):
     only = serializers.BooleanField(required=False, help_text="Leave out the tenant's rules and switches.")
 
 
+class OptionsSerializer(StrictSerializer):
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(without_nulls(data))
+
+
+class RouteSerializer(OptionsSerializer):
+    backend = serializers.CharField(
+        required=False, allow_blank=True, max_length=32, help_text="A name from `GET /backends`."
+    )
+    minimum_isolation = serializers.ChoiceField(
+        Level.choices, required=False, help_text="In place of a backend's name, the least level that will do."
+    )
+
+
 class NewSessionSerializer(SessionChangesSerializer):
     name = serializers.CharField(required=False, allow_blank=True, max_length=MAX_NAME_LENGTH)
     template = serializers.CharField(
@@ -75,9 +90,8 @@ class NewSessionSerializer(SessionChangesSerializer):
     wait_for_template = serializers.BooleanField(
         required=False, help_text="With false, a template that is being built gives 409 `template_building`."
     )
-    backend = serializers.CharField(
-        required=False, allow_blank=True, help_text="By default the best there is."
-    )
+    backend = RouteSerializer().fields["backend"]
+    minimum_isolation = RouteSerializer().fields["minimum_isolation"]
     node_labels = Labels(required=False, help_text="It runs only on nodes that have all of these labels.")
     env = Env(required=False, help_text="Stored encrypted and never returned. The sandbox can read it.")
     credentials = serializers.ListField(
@@ -100,11 +114,6 @@ def without_nulls(data: Any, but: str = "") -> Any:
     if not isinstance(data, Mapping):
         return data
     return {name: value for name, value in data.items() if value is not None or name == but}
-
-
-class OptionsSerializer(StrictSerializer):
-    def to_internal_value(self, data: Any) -> Any:
-        return super().to_internal_value(without_nulls(data))
 
 
 class RollingSerializer(serializers.Serializer[Any]):
@@ -135,6 +144,10 @@ class SessionSerializer(serializers.ModelSerializer[Session]):
     limits = LimitsSerializer()
     env_names = serializers.ListField(child=serializers.CharField())
     isolation = serializers.CharField()
+    saves_memory = serializers.BooleanField(help_text="If false, its snapshots hold only files.")
+    must_move = serializers.BooleanField(
+        help_text="Its `level` is below the tenant's minimum, so it can't run."
+    )
     enforcement = serializers.DictField(
         child=serializers.CharField(), help_text="For each limit: `enforced`, `watched` or `unenforced`."
     )
@@ -151,14 +164,19 @@ class SessionSerializer(serializers.ModelSerializer[Session]):
         model = Session
         list_serializer_class = _Sessions
         read_only_fields = [
-            *("id", "name", "state", "pause_reason", "held", "backend", "template", "one_off"),
+            *("id", "name", "state", "pause_reason", "held", "backend", "level", "template", "one_off"),
             *("parent", "parent_session", "created_at", "state_changed_at", "idle_timeout"),
             *("head", "template_digest", "own_rules_only", "snapshot_interval", "record_terminals"),
         ]
         fields = [*read_only_fields, "labels", "env_names", "limits", "enforcement", "isolation", "losses"]
         fields += ["rolling", "recording", "storage_warning", "egress", "credentials", "node", "node_labels"]
+        fields += ["started_warm", "saves_memory", "must_move"]
         extra_kwargs = {
             "held": {"help_text": "Paused with its processes frozen on its node, since they can't be saved."},
+            "started_warm": {
+                "read_only": True,
+                "help_text": "Its last start took a sandbox from the warm pool.",
+            },
             "head": {"help_text": "The snapshot that its present state comes from."},
             "parent": {"help_text": "The snapshot that it was forked from."},
         }

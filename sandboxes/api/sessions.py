@@ -17,7 +17,7 @@ from sandboxes.models import State
 from tenants.api.authentication import ApiRequest
 from tenants.api.idempotency import idempotent
 from tenants.api.pagination import NewestFirst, paginated
-from tenants.api.serializers import validated
+from tenants.api.serializers import represented, validated
 from tenants.rights import Right
 
 _tagged = extend_schema(tags=["sessions"])
@@ -48,20 +48,20 @@ class SessionsView(APIView):
     def post(self, request: ApiRequest) -> Response:
         request.member.require(Right.WORK)
         session = sessions.create_session(request.member, **validated(NewSessionSerializer, request.data))
-        return Response(SessionSerializer(session).data, status=201)
+        return Response(represented(SessionSerializer, session), status=201)
 
 
 @_tagged
 class SessionView(APIView):
     @extend_schema(summary="Get a session", responses=SessionSerializer)
     def get(self, request: ApiRequest, id: UUID) -> Response:
-        return Response(SessionSerializer(access_session(request.member, id, need=Right.SEE)).data)
+        return Response(represented(SessionSerializer, access_session(request.member, id, need=Right.SEE)))
 
     @extend_schema(summary="Change a session", request=SessionChangesSerializer, responses=SessionSerializer)
     def patch(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.WORK)
         sessions.update_session(session, **validated(SessionChangesSerializer, request.data))
-        return Response(SessionSerializer(session).data)
+        return Response(represented(SessionSerializer, session))
 
     @extend_schema(summary="Delete a session and its snapshots", responses={204: None})
     def delete(self, request: ApiRequest, id: UUID) -> Response:
@@ -75,7 +75,7 @@ class PauseView(APIView):
     def post(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.WORK)
         sessions.pause_session(session)
-        return Response(SessionSerializer(session).data)
+        return Response(represented(SessionSerializer, session))
 
 
 @_tagged
@@ -84,7 +84,7 @@ class ResumeView(APIView):
     def post(self, request: ApiRequest, id: UUID) -> Response:
         session = access_session(request.member, id, need=Right.WORK)
         sessions.resume_session(session)
-        return Response(SessionSerializer(session).data)
+        return Response(represented(SessionSerializer, session))
 
 
 @_tagged

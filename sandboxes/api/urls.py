@@ -1,17 +1,19 @@
 from django.urls import path
 
-from sandboxes.api import bulk, commands, contents, defaults, files, keys, sessions
+from sandboxes.api import backends, bulk, commands, contents, defaults, files, keys, sessions
 
 _SESSION = "sessions/<uuid:id>"
 _COMMAND = f"{_SESSION}/commands/<uuid:command_id>"
 
 urlpatterns = [
     path("tenant/session-defaults", defaults.SessionDefaultsView.as_view()),
+    path("backends", backends.BackendsView.as_view()),
     path("sessions", sessions.SessionsView.as_view()),
     path("sessions/bulk", bulk.BulkView.as_view()),
     path(_SESSION, sessions.SessionView.as_view()),
     path(f"{_SESSION}/pause", sessions.PauseView.as_view()),
     path(f"{_SESSION}/resume", sessions.ResumeView.as_view()),
+    path(f"{_SESSION}/move", backends.MoveView.as_view()),
     path(f"{_SESSION}/keys", keys.SessionKeysView.as_view()),
     path(f"{_SESSION}/events", sessions.EventsView.as_view()),
     path(f"{_SESSION}/commands", commands.CommandsView.as_view()),

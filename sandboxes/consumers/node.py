@@ -19,6 +19,7 @@ from sandboxes.fleet.store_access import StoreAccess
 from sandboxes.models import Node
 from sandboxes.threads import Share, in_thread
 from space_runtime.wire import NODE_PROTOCOL, Channel, Message, ProtocolError, Stream, WireError
+from space_runtime.wire.outbox import Outbox
 from tenants.access import bearer_token
 from tenants.coordination import hints
 from tenants.tokens import digest
@@ -57,7 +58,7 @@ class _Connection:
         self._node = node
         self._receive = receive
         self._send = send
-        self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
+        self._outbox = Outbox()
         self._unsent = 0
         self._channel = Channel(self._post, dialer=False, handler=self._answer, max_incoming=_MOST_CALLS)
         self._store, self._calls, self._leases = (
@@ -113,16 +114,16 @@ class _Connection:
                     raise ProtocolError("It sent more than its calls take.")
 
     def _post(self, frame: bytes) -> None:
-        self._outbox.put_nowait(frame)
+        self._outbox.put(frame)
         self._unsent += len(frame)
         if self._unsent > _MOST_UNSENT_BYTES and not self._node.local:
             asyncio.get_running_loop().call_soon(self._channel.close, links.node_away())
 
     async def _write(self) -> None:
         while True:
-            frame = await self._outbox.get()
-            await self._send({"type": "websocket.send", "bytes": frame})
-            self._unsent -= len(frame)
+            frames = await self._outbox.take()
+            await self._send({"type": "websocket.send", "bytes": frames})
+            self._unsent -= len(frames)
 
     async def _answer(self, stream: Stream) -> Message | None:
         node = self._node

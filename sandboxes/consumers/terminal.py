@@ -16,7 +16,7 @@ from sandboxes.actions.sessions import resume_session
 from sandboxes.actions.terminals import DEFAULT_TERMINAL, check_name
 from sandboxes.consumers.asgi import Receive, Scope, Send, address_of, header, until_first_ends
 from sandboxes.failures import explain
-from sandboxes.models import Session, State
+from sandboxes.models import PauseReason, Session, State
 from sandboxes.replies import MAX_TERMINAL_SIDE, GuestStream
 from sandboxes.threads import in_thread
 from space_runtime.wire import Message, WireError
@@ -202,7 +202,8 @@ class _Viewer:
                 if error.code not in (links.NODE_AWAY, "interrupted"):
                     raise
             return
-        await self._announce("paused", reason=self._session.pause_reason)
+        reason = PauseReason.ISOLATION if self._session.must_move else self._session.pause_reason
+        await self._announce("paused", reason=reason, snapshot=self._session.head and str(self._session.head))
         self._input.clear()
         if not self._keys:
             with suppress(TimeoutError):

@@ -1,26 +1,36 @@
 """Takes sessions off nodes that are lost or are being drained, and starts them elsewhere."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from sandboxes import events, lifecycle, links, vaults
+from sandboxes import lifecycle, links, vaults
 from sandboxes.actions.sessions import delete_session
 from sandboxes.backoff import Backoff
-from sandboxes.fleet import leases, placement
+from sandboxes.fleet import leases, losses, placement
 from sandboxes.lanes import Lanes
-from sandboxes.models import AWAKE, ON_THE_WAY, DoomedVault, EventKind, PauseReason, Session, State, Stray
+from sandboxes.models import (
+    AWAKE,
+    ON_THE_WAY,
+    DoomedVault,
+    EventKind,
+    Node,
+    PauseReason,
+    Session,
+    State,
+)
 from space_runtime.wire import Message
 from tenants import audit, keys
 from tenants.coordination import turns
 from tenants.errors import SpaceError, Unavailable
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -33,17 +43,35 @@ _lanes = Lanes("move", 8)
 _waiting, _failing, _unmovable = Backoff(5), Backoff(30), Backoff()
 
 
+@prepared
+def _lost_nodes() -> QuerySet[Node, UUID]:
+    return leases.lapsed().values_list("pk", flat=True)
+
+
+@prepared
+def _on_the_way() -> QuerySet[Session, tuple[UUID, UUID]]:
+    due = Session.objects.filter(pause_reason__in=ON_THE_WAY, state=State.PAUSED, tenant__deleted_at=None)
+    return due.values_list("pk", "node")
+
+
 def tend() -> None:
     """Returns at once. Any process may call it."""
-    lost = list(leases.lapsed().values_list("pk", flat=True))
+    if lost := _lost_nodes():
+        _tend_lost(lost)
+    _take_step(_on_the_way(), _go_on)
+
+
+def _take_step(sessions: Iterable[tuple[UUID, UUID]], step: Callable[[Session], None]) -> None:
+    for pk, node_id in sessions:
+        if not _waiting.resting(pk) and not _failing.resting(pk):
+            _lanes.soon(node_id, pk, partial(_with_turn, pk, step))
+
+
+def _tend_lost(lost: list[UUID]) -> None:
     stranded = Session.objects.filter(AWAKE, node__in=lost)
     # A held session loses nothing by waiting for its node, until someone wants it.
     stranded = stranded.filter(~Q(state=State.PAUSED) | Q(node__revoked_at__isnull=False))
-    due = Session.objects.filter(pause_reason__in=ON_THE_WAY, state=State.PAUSED)
-    for sessions, step in ((stranded, _leave_lost_node), (due, _go_on)):
-        for pk, node_id in sessions.filter(tenant__deleted_at=None).values_list("pk", "node"):
-            if not _waiting.resting(pk) and not _failing.resting(pk):
-                _lanes.soon(node_id, pk, partial(_with_turn, pk, step))
+    _take_step(stranded.filter(tenant__deleted_at=None).values_list("pk", "node"), _leave_lost_node)
     for doomed in DoomedVault.objects.filter(node__in=lost):
         vaults.destroy_one_off(doomed.session_id)  # Without the session's row, no node may write to it.
         doomed.delete()
@@ -60,7 +88,7 @@ def _with_turn(session_id: UUID, step: Callable[[Session], None]) -> None:
             except SpaceError as error:
                 if error.code in (placement.NO_ROOM, links.NODE_AWAY):
                     return _waiting.failed(session_id, 1)
-                log.warning("Session %s could not be started on another node: %s", session_id, error.message)
+                log.warning("Session %s could not be started again: %s", session_id, error.message)
                 return _failing.failed(session_id, 2)
         _waiting.worked(session_id)
         _failing.worked(session_id)
@@ -72,19 +100,19 @@ def _leave_lost_node(session: Session) -> None:
         return
     if session.state == State.PAUSED:
         return lifecycle.forget_if_lost(session)
-    if not node.revoked_at:
+    if not (node.revoked_at or session.must_move):
         # While it can't go on elsewhere it stays, and loses nothing if its node comes back.
         placement.choose(session, steady_only=True)
         _require_startable(session)
     if session.throwaway:
         return delete_session(session)
-    wanted_pause = session.state == State.PAUSING and session.pause_reason != PauseReason.MOVING
+    wanted_pause = session.state == State.PAUSING and session.pause_reason not in ON_THE_WAY
     reason = session.pause_reason if wanted_pause else PauseReason.NODE_LOST
     with transaction.atomic():
         audit.record(session.tenant, "sandbox.lost", session, node=node.name, epoch=session.epoch)
-        _record_loss(session)
+        losses.record(session)
         lifecycle.change(session, state=State.PAUSED, pause_reason=reason, held=False)
-        if wanted_pause or node.revoked_at:
+        if wanted_pause or node.revoked_at or session.must_move:
             return None
         lifecycle.begin_resume(session)  # If the room has been taken meanwhile, this undoes it all.
     with _trying_again(session):
@@ -113,49 +141,15 @@ def _trying_again(session: Session) -> Iterator[None]:
                 lifecycle.change(session, pause_reason=reason)
 
 
-def _record_loss(session: Session) -> None:
-    node = session.node
-    if session.state == State.STARTING:  # Nobody has worked in it yet.
-        if session.held:
-            events.record(session, EventKind.PROCESSES_LOST, f"Node “{node}” was lost, with its processes.")
-        return
-    rescuable = not (session.one_off or node.revoked_at)
-    if rescuable:
-        as_it_is = {"epoch": session.epoch, "head": session.head, "tree": session.tree}
-        Stray.objects.get_or_create(session=session, node=node, defaults=as_it_is)
-    saved_at = _saved_at(session)
-    heard_at = max((node.leased_until or saved_at) - leases.length(), saved_at)
-    seconds = round((heard_at - saved_at).total_seconds())
-    origin = "its last snapshot" if session.manifest else "its template"
-    message = (
-        f"Node “{node}” was lost, so the session went back to {origin}. About {_in_words(seconds)} of work, "
-        f"from {saved_at:%H:%M:%S} UTC on, are lost."
-    )
-    if not session.has_memory:
-        message += " No memory was saved with that, so its processes are lost too."
-    if rescuable:
-        message += " If the node comes back, its unsaved files are kept as a snapshot."
-    details = {"node": node.name, "to_at": saved_at.isoformat(), "lost_seconds": seconds}
-    events.record(session, EventKind.FILES_LOST, message, snapshot=session.head, details=details)
-
-
-def _saved_at(session: Session) -> datetime:
-    """A resume or a rewind also leaves nothing unsaved."""
-    taken = session.snapshots.filter(pk__in=[session.head]).values_list("created_at", flat=True).first()
-    started = session.events.filter(kind__in=(EventKind.RESUMED, EventKind.REWOUND)).order_by("-created_at")
-    moments = (taken, started.values_list("created_at", flat=True).first(), session.created_at)
-    return max(each for each in moments if each)
-
-
-def _in_words(seconds: int) -> str:
-    return f"{seconds} s" if seconds < 120 else f"{round(seconds / 60):,} minutes"
-
-
 def _go_on(session: Session) -> None:
-    if session.state == State.PAUSED and session.pause_reason in ON_THE_WAY:
-        _require_startable(session)
-        with _trying_again(session):
-            lifecycle.resume(session)
+    if session.state != State.PAUSED or session.pause_reason not in ON_THE_WAY:
+        return
+    if session.must_move:
+        lifecycle.change(session, pause_reason=PauseReason.ISOLATION)
+        return
+    _require_startable(session)
+    with _trying_again(session):
+        lifecycle.resume(session)
 
 
 def should_leave(session: Session, status: Message) -> bool:

@@ -1,17 +1,21 @@
 """Choosing the node that a session starts or wakes on."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from sandboxes import links
 from sandboxes.failures import RETRY_SECONDS
-from sandboxes.fleet import leases
-from sandboxes.models import AWAKE, Base, Node, PauseReason, Session, State
-from tenants.errors import Invalid, Unavailable
+from sandboxes.fleet import leases, offers
+from sandboxes.models import AWAKE, Base, Node, PauseReason, Session, State, level_of
+from space_runtime.wire import WireError
+from tenants.errors import Unavailable
+from tenants.isolation import Level, meets
+from tenants.prepared import prepared
 
 NO_ROOM = "no_room"
 LEAST_FREE_MEMORY_MB = 512
@@ -26,37 +30,13 @@ _RAN_THERE, _HAS_TEMPLATE, _HAS_TENANT = 0.2, 0.1, 0.05
 _USUAL_SESSION_MB = 256
 
 
-def usable_by(tenant_id: UUID) -> QuerySet[Node]:
-    """Another tenant's private node doesn't exist for this one."""
-    return Node.objects.filter(Q(tenant=None) | Q(tenant=tenant_id), revoked_at=None).exclude(greeted_at=None)
-
-
-def backend_for(tenant_id: UUID, wanted: str | None, labels: Mapping[str, str]) -> str:
-    """By default the best that any node has, so that a full or absent node never means weaker isolation."""
-    _require_a_node()
-    known = usable_by(tenant_id).values_list("labels", "backends")
-    rows = [row for row in known if labels.items() <= row[0].items()]
-    if labels and not rows:
-        raise Invalid("node_labels: No node has all of these labels.", field="node_labels")
-    offers = [offer for _, backends in rows for offer in backends]
-    if not offers:
-        problems = usable_by(tenant_id).values_list("problems", flat=True)[:3]
-        reasons = dict.fromkeys(f"{each['what']} {each['fix']}" for said in problems for each in said)
-        raise Unavailable(
-            " ".join(["No sandbox can run here.", *reasons, "`space doctor` says more."]), code="no_backend"
-        )
-    names = list(
-        dict.fromkeys(each["name"] for each in sorted(offers, key=lambda each: not each["memory_snapshots"]))
-    )
-    if wanted and wanted not in names:
-        raise Invalid(
-            f"backend: No node offers this backend. Choose from: {', '.join(names)}.", field="backend"
-        )
-    return str(wanted or names[0])
+@prepared
+def _base() -> QuerySet[Base]:
+    return Base.objects.order_by("pk")[:1]
 
 
 def base_template() -> str:
-    if base := Base.objects.first():
+    if base := _base.first():
         return base.template
     raise Unavailable("There is no base template yet. `space doctor` says why.", code="no_backend")
 
@@ -64,12 +44,12 @@ def base_template() -> str:
 def wait_for_a_node(session: Session) -> None:
     """Before a transaction in which it, or a fork of it, is started."""
     if session.state == State.PAUSED and not session.held:
-        _require_a_node()
+        require_a_node()
     else:
         links.wait_for(session.node_id)
 
 
-def _require_a_node() -> None:
+def require_a_node() -> None:
     if not links.linked_nodes(wait=True):
         raise _no_node()
 
@@ -87,12 +67,13 @@ class _Load:
 
 def choose(session: Session, *, steady_only: bool = False) -> Node:
     """A node's limits are exact for one tenant. Starts of several tenants in one instant may exceed them."""
+    offers.require_allowed(session)
     try:
         return _best(session, steady_only)
     except Unavailable:
         # The room that it was paused for has been taken, so it goes on where it was.
         returning = session.state == State.PAUSED and session.pause_reason == PauseReason.MOVING
-        if returning and links.find(session.node_id):
+        if returning and links.find(session.node_id) and _has_backend(session.node, session):
             return session.node
         raise
 
@@ -100,9 +81,8 @@ def choose(session: Session, *, steady_only: bool = False) -> Node:
 def _best(session: Session, steady_only: bool) -> Node:
     if not (linked := links.linked_nodes()):
         raise _no_node()
-    nodes = (
-        usable_by(session.tenant_id).filter(pk__in=linked, draining_since=None).exclude(template_address=None)
-    )
+    nodes = offers.usable_by(session.tenant_id).filter(pk__in=linked, draining_since=None)
+    nodes = nodes.exclude(template_address=None)
     if steady_only:
         nodes = nodes.filter(leases.steady())
     if not session._state.adding:
@@ -111,9 +91,13 @@ def _best(session: Session, steady_only: bool) -> Node:
     fitting = [node for node in nodes if _fits(node, session)]
     if not fitting:
         labelled = " and has its node_labels" if session.node_labels else ""
+        level = "" if session.level == Level.CONTAINER else f" at the level {session.level}"
         raise _no_room(
-            f"No node that offers the {session.backend} backend{labelled} takes sessions just now."
+            f"No node that offers the {session.backend} backend{level}{labelled} takes sessions just now."
         )
+    only = fitting[0]
+    if len(fitting) == 1 and only.local and only.max_sessions is None and only.max_memory_mb is None:
+        return only  # Counting its sessions would decide nothing.
     random.shuffle(fitting)
     fitting.sort(key=lambda node: _cost(node, session, _Load(int(node.health.get("sandboxes", 0)))))
     for group in _groups(fitting):
@@ -128,7 +112,26 @@ def _no_room(why: str) -> Unavailable:
 
 
 def _fits(node: Node, session: Session) -> bool:
-    return bool(node.backend(session.backend)) and session.node_labels.items() <= node.labels.items()
+    return _has_backend(node, session) and session.node_labels.items() <= node.labels.items()
+
+
+def _has_backend(node: Node, session: Session) -> bool:
+    offer = node.backend(session.backend)
+    return offer is not None and meets(level_of(offer), session.level)
+
+
+def require_level(session: Session) -> None:
+    """A rewind stays on its node, whose operator may have changed the backend since."""
+    offer = session.node.backend(session.backend)
+    if offer and not session.held and not meets(level_of(offer), session.level):
+        said = f"Node “{session.node}” no longer offers {session.backend} at the level {session.level}."
+        raise WireError("start_failed", said)
+
+
+def place(session: Session) -> dict[str, Any]:
+    """The fields of a session that is about to get a new sandbox."""
+    node = choose(session)
+    return {"node": node, "level": level_of(node.backend(session.backend) or {})}
 
 
 def _groups(nodes: list[Node]) -> Iterator[list[Node]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sandboxes.text import sentence
 from space_runtime.wire import Message, WireError
+from tenants.isolation import Level
 
 FIGURES = (
     "cpus",
@@ -50,7 +51,9 @@ def _backend(said: Message) -> Message:
     return {
         "name": _matching(_WORD, said["name"]),
         "isolation": _text(said["isolation"]),
+        "level": said["level"] if said.get("level") in Level.values else Level.CONTAINER.value,
         "memory_snapshots": said["memory_snapshots"] is True,
+        "diff_from_outside": said.get("diff_from_outside", True) is True,
         "losses": [_text(each) for each in said["losses"][:_MOST_ITEMS]],
         "enforcement": {_matching(_WORD, name): _matching(_WORD, how) for name, how in enforcement},
     }

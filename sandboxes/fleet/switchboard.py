@@ -6,12 +6,13 @@ from concurrent.futures import Future
 from functools import partial
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from sandboxes import links
 from sandboxes.fleet import relay
 from sandboxes.models import Node
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +29,16 @@ def borrow_on(loop: asyncio.AbstractEventLoop) -> None:
     _loop = loop
 
 
+@prepared
+def _standing() -> QuerySet[Node, tuple[UUID, int, str | None]]:
+    standing = Node.objects.filter(Q(local=True) | Q(leased_until__gt=Now()), revoked_at=None)
+    return standing.values_list("pk", "link_number", "relay_address")
+
+
 def refresh() -> None:
     # Before the rows, or a link made in between would look out of date.
     known = links.all_links()
-    standing = Node.objects.filter(Q(local=True) | Q(leased_until__gt=Now()), revoked_at=None)
-    rows = {row[0]: (row[1], row[2]) for row in standing.values_list("pk", "link_number", "relay_address")}
+    rows = {row[0]: (row[1], row[2]) for row in _standing()}
     for link in known:
         if link.node_id not in rows or rows[link.node_id][0] != link.number:
             link.soon(partial(links.detach, link))

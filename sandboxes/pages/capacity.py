@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
-from uuid import UUID
 
 from sandboxes import links
-from sandboxes.fleet import placement
+from sandboxes.fleet import offers
 from sandboxes.limits import LIMITS
+from tenants.models import Tenant
 
 _LABELS = {
     "memory_mb": ("Memory", "MB", "A program that takes more is ended."),
@@ -35,26 +34,38 @@ def describe_limits(values: Mapping[str, float | None], enforcement: Mapping[str
 @dataclass(frozen=True)
 class Capacity:
     connected: bool
-    # Best first, as their nodes describe them.
-    backends: list[dict[str, Any]]
+    # Best first, whether allowed or not.
+    offered: list[offers.Offer]
     problems: list[dict[str, str]]
+
+    @property
+    def backends(self) -> list[offers.Offer]:
+        return [each for each in self.offered if each.allowed]
+
+    @property
+    def runs_any(self) -> bool:
+        return any(each.connected for each in self.offered)
 
     @property
     def unenforced(self) -> list[str]:
         """On the backend that a new session gets."""
-        enforcement = self.backends[0]["enforcement"] if self.backends else {}
-        return [name for name, how in enforcement.items() if how == "unenforced"]
+        enforcement = self.backends[0].enforcement if self.backends else {}
+        lacking = (
+            name for name, bounds in LIMITS.items() if enforcement.get(bounds.resource) == "unenforced"
+        )
+        return [_LABELS[name][0] for name in lacking]
 
     @property
     def obstacle(self) -> str:
         if not self.connected:
             return "No node is connected."
-        return "" if self.backends else "No sandbox can run on this machine."
+        if not self.runs_any:
+            return "No sandbox can run on this machine."
+        return "" if self.backends else "No backend meets the tenant's minimum isolation."
 
 
-def capacity(tenant_id: UUID) -> Capacity:
-    nodes = list(placement.usable_by(tenant_id).filter(pk__in=links.linked_nodes()))
-    offers = {offer["name"]: offer for node in nodes if node.template_address for offer in node.backends}
-    problems = [problem for node in nodes for problem in node.problems]
-    best_first = sorted(offers.values(), key=lambda offer: not offer["memory_snapshots"])
-    return Capacity(bool(nodes), best_first, problems)
+def capacity(tenant: Tenant) -> Capacity:
+    said = list(
+        offers.usable_by(tenant.pk).filter(pk__in=links.linked_nodes()).values_list("problems", flat=True)
+    )
+    return Capacity(bool(said), offers.offered_to(tenant), [problem for each in said for problem in each])

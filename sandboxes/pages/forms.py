@@ -14,7 +14,7 @@ IDLE_CHOICES = {300: "5 minutes", 1800: "30 minutes", 7200: "2 hours", 86400: "1
 def new_session_fields(form: QueryDict) -> dict[str, Any]:
     """A field that is left empty gets its default."""
     given = {name: value for name in form if (value := form.get(name, "").strip())}
-    fields: dict[str, Any] = {name: given[name] for name in ("name", "template", "backend") if name in given}
+    fields: dict[str, Any] = {name: given[name] for name in ("name", "template") if name in given}
     fields["env"] = parse_env(form.get("env", ""))
     fields["credentials"] = form.getlist("credentials")
     if hosts := given.get("hosts"):

@@ -38,15 +38,18 @@ def header(member: Member, session: Session) -> dict[str, Any]:
     events = list(events_of(session)[:_RECENT_EVENTS])
     limits = describe_limits(session.limits, session.enforcement)
     busy = "" if session.state == State.RUNNING else f"Wait: the session is {session.state}."
+    cannot_start = read_only(member) or ("Move it to another backend first." if session.must_move else "")
     return {
         "session": session,
         "connected": links.find(session.node_id) is not None,
         "notices": _notices(session, events),
         "last_pause": next((event for event in events if event.snapshot == session.head), None),
-        "unenforced": [limit.label.lower() for limit in limits if limit.enforcement == "unenforced"],
+        "unenforced": [limit.label for limit in limits if limit.enforcement == "unenforced"],
+        "memory_is_seldom_saved": not busy and session.rolling.memory_interval > 2 * session.rolling.interval,
         "read_only": read_only(member),
         "cannot_pause": read_only(member) or busy,
-        "cannot_fork": read_only(member) or ("A one-off session can't be forked." if session.one_off else ""),
+        "cannot_resume": cannot_start,
+        "cannot_fork": cannot_start or ("A one-off session can't be forked." if session.one_off else ""),
     }
 
 

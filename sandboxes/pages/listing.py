@@ -16,7 +16,7 @@ from sandboxes.actions.sessions import update_session
 from sandboxes.api.bulk import BulkSerializer
 from sandboxes.api.serializers import SessionChangesSerializer
 from sandboxes.filters import MAX_LABEL_FILTERS, MAX_SEARCH_LENGTH, Filters
-from sandboxes.fleet import placement
+from sandboxes.fleet import offers
 from sandboxes.models import Session, State
 from sandboxes.pages.forms import parse_labels
 from sandboxes.pages.sessions import creating
@@ -58,7 +58,7 @@ def _without(filters: Filters, label: str) -> Filters:
 def session_list(request: PageRequest) -> HttpResponse:
     filters = Filters.read(request.GET)
     found = filters.narrow(visible_sessions(request.member))
-    sessions = newest_first(request, found.select_related(None).select_related("parent_session"))
+    sessions = newest_first(request, found.select_related(None).select_related("parent_session", "tenant"))
     context = creating(request.member) | {
         "sessions": sessions,
         "rows": [_row(session, filters) for session in sessions.items],
@@ -68,11 +68,7 @@ def session_list(request: PageRequest) -> HttpResponse:
     }
     if from_htmx(request):
         return render(request, "sandboxes/list_rows.html", context)
-    offered = {
-        offer["name"]
-        for offers in placement.usable_by(request.member.tenant_id).values_list("backends", flat=True)
-        for offer in offers
-    }
+    offered = {offer.name for offer in offers.offered_to(request.member.tenant)}
     context |= {
         "states": State.choices,
         "backends": sorted((offered | {filters.backend}) - {""}),

@@ -10,10 +10,11 @@ from sandboxes.actions import sessions
 from sandboxes.actions.defaults import defaults_of
 from sandboxes.api.serializers import NewSessionSerializer, SessionChangesSerializer
 from sandboxes.models import Session
+from sandboxes.pages import backends
 from sandboxes.pages.capacity import capacity, describe_limits
 from sandboxes.pages.forms import IDLE_CHOICES, NEVER, new_session_fields
 from sandboxes.pages.frame import Panel, header, panel, read_only
-from sandboxes.templates import named_template, usable_names
+from sandboxes.templates import named_template, usable_names, visible_templates
 from tenants.access import PageRequest
 from tenants.api.serializers import validated
 from tenants.errors import Conflict, NotFound
@@ -26,7 +27,7 @@ _DELETED = "The session was deleted."
 
 def creating(member: Member) -> dict[str, Any]:
     """For a page that offers to create a session."""
-    room = capacity(member.tenant_id)
+    room = capacity(member.tenant)
     barred = read_only(member)
     return {"capacity": room, "read_only": barred, "cannot_create": barred or room.obstacle}
 
@@ -52,16 +53,23 @@ def create_buttons(request: PageRequest) -> HttpResponse:
 def create(request: PageRequest) -> HttpResponse:
     if request.method == "GET":
         request.member.require(Right.WORK)
-        choices = [(name, name) for name in usable_names(request.member)]
+        with_memory = (
+            visible_templates(request.member).filter(has_memory=True).values_list("name", "saved_on")
+        )
+        notes = {name: f" (its processes run only on {backend})" for name, backend in with_memory}
+        choices = [(name, name + notes.get(name, "")) for name in usable_names(request.member)]
         if chosen := named_template(request.member, request.GET.get("template", ""), "template", build=False):
-            choices.insert(0, (str(chosen.pk), f"{chosen.name} ({(chosen.digest or '')[:12]})"))
+            choices.insert(
+                0,
+                (str(chosen.pk), f"{chosen.name} ({(chosen.digest or '')[:12]}){notes.get(chosen.name, '')}"),
+            )
         context = {
-            "capacity": capacity(request.member.tenant_id),
+            "backends": backends.choices(capacity(request.member.tenant).backends),
             "templates": choices,
             **limit_inputs(request.member),
         }
         return render(request, "sandboxes/create.html", context)
-    fields = validated(NewSessionSerializer, new_session_fields(request.POST))
+    fields = validated(NewSessionSerializer, new_session_fields(request.POST) | backends.chosen(request.POST))
     try:
         session = sessions.create_session(request.member, **fields, wait_for_template=False)
     except Conflict as error:

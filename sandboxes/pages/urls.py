@@ -1,6 +1,6 @@
 from django.urls import path
 
-from sandboxes.pages import commands, files, keys, listing, sessions
+from sandboxes.pages import backends, commands, files, keys, listing, sessions
 
 _SESSION = "sessions/<uuid:id>"
 
@@ -18,6 +18,7 @@ urlpatterns = [
     path(f"{_SESSION}/keys/new", keys.create, name="key_create"),
     path(f"{_SESSION}/pause", sessions.pause, name="pause"),
     path(f"{_SESSION}/resume", sessions.resume, name="resume"),
+    path(f"{_SESSION}/move", backends.move, name="move"),
     path(f"{_SESSION}/delete", sessions.delete, name="delete"),
     path(f"{_SESSION}/files", files.file_browser, name="files"),
     path(f"{_SESSION}/files/exists", files.exists, name="file_exists"),

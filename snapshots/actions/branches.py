@@ -5,10 +5,10 @@ from functools import partial
 
 from django.db import transaction
 
-from sandboxes import admission, events, lifecycle
+from sandboxes import admission, events, lifecycle, settling
 from sandboxes.actions.sessions import delete_session
-from sandboxes.failures import deleted_meanwhile, interrupted
-from sandboxes.fleet import placement
+from sandboxes.failures import deleted_meanwhile, foreign_memory, interrupted
+from sandboxes.fleet import offers, placement
 from sandboxes.models import EventKind, Session, State
 from sandboxes.orders import Saved
 from sandboxes.text import sentence
@@ -45,7 +45,12 @@ def own_snapshot(session: Session, snapshot: Snapshot) -> Snapshot:
     raise Invalid("snapshot: That snapshot belongs to another session.", field="snapshot")
 
 
-def _files_only(snapshot: Snapshot) -> str:
+def _no_processes(snapshot: Snapshot) -> str | None:
+    """Why none can come back from it, if that is known beforehand."""
+    if snapshot.memory_loads:
+        return None
+    if snapshot.has_memory:
+        return foreign_memory("snapshot", snapshot.saved_on, snapshot.session.backend)
     return f"The snapshot holds only files, so no process came back. {snapshot.memory_error or ''}".strip()
 
 
@@ -61,9 +66,10 @@ def rewind(session: Session, snapshot: Snapshot) -> Rewound:
     with lifecycle.exclusively(session):
         target = own_snapshot(session, snapshot)
         lifecycle.refuse_during_shutdown()
+        offers.require_allowed(session)
         lifecycle.forget_if_lost(session)
         placement.wait_for_a_node(session)
-        lifecycle.settle_unless_paused(session)
+        settling.settle_unless_paused(session)
         had_processes = session.state == State.RUNNING or session.held
         if session.state == State.RUNNING:
             lifecycle.change(session, state=State.REWINDING)
@@ -79,8 +85,8 @@ def rewind(session: Session, snapshot: Snapshot) -> Rewound:
             audit.record(session.tenant, "session.rewound", session, to=target.pk, undo=undo.pk)
             where = f"“{target}”" if target.name else "an earlier moment"
             _aim_at(session, target, f"It was rewound to {where}.", undo)
-            if not target.has_memory:
-                events.record(session, EventKind.PROCESSES_LOST, _files_only(target), snapshot=target.pk)
+            if foreseen := _no_processes(target):
+                events.record(session, EventKind.PROCESSES_LOST, foreseen, snapshot=target.pk)
         try:
             lost = lifecycle.finish_start(session)
         except WireError as error:
@@ -89,7 +95,7 @@ def rewind(session: Session, snapshot: Snapshot) -> Rewound:
             _return_to(session, undo)
             message = f"The snapshot can't be read, so the session went back to where it was. {error.message}"
             raise WireError(_UNREADABLE, message) from None
-    return Rewound(undo, (lost and sentence(lost)) if target.has_memory else _files_only(target), dropped)
+    return Rewound(undo, foreseen or (lost and sentence(lost)), dropped)
 
 
 def _return_to(session: Session, undo: Snapshot) -> None:
@@ -98,8 +104,8 @@ def _return_to(session: Session, undo: Snapshot) -> None:
     try:
         with transaction.atomic():
             _aim_at(session, undo, message, undo)
-    except (*admission.REFUSALS, Unavailable):
-        # Its room was taken meanwhile. It stays paused, but not at a state that can't be read.
+    except (*admission.REFUSALS, Unavailable, Conflict):
+        # It may no longer run. It stays paused, but not at a state that can't be read.
         with transaction.atomic():
             _aim_at(session, undo, message, undo, State.PAUSED)
     else:
@@ -109,7 +115,7 @@ def _return_to(session: Session, undo: Snapshot) -> None:
 def _aim_at(
     session: Session, target: Snapshot, message: str, undo: Snapshot, state: State = State.STARTING
 ) -> None:
-    saved = {name: getattr(target, name) for name in ("manifest", "tree", "has_memory")}
+    saved = {name: getattr(target, name) for name in ("manifest", "tree", "has_memory", "saved_on")}
     lifecycle.change(session, state=state, epoch=session.epoch + 1, held=False, head=target.pk, **saved)
     leap = {"from": str(undo.pk), "to": str(target.pk), "to_at": target.created_at.isoformat()}
     events.record(session, EventKind.REWOUND, message, snapshot=target.pk, details=leap)
@@ -126,6 +132,7 @@ def fork(
         raise Invalid(f"count: Give a whole number from 1 to {MAX_FORKS}.", field="count")
     with lifecycle.exclusively(session):
         lifecycle.refuse_during_shutdown()
+        offers.require_allowed(session)
         placement.wait_for_a_node(session)
         admission.admit_new(session, count)  # Before a snapshot is taken in vain.
         origin = own_snapshot(session, snapshot) if snapshot else take_snapshot(session, trigger=Trigger.FORK)
@@ -165,6 +172,7 @@ def _branch(member: Member, session: Session, origin: Snapshot, name: str) -> Se
     chosen = ("template_digest", "labels", "limits", "idle_timeout", "snapshot_interval", "record_terminals")
     branch = Session(
         **{field: getattr(session, field) for field in (*inherited, *chosen)},
+        level=session.level,
         own_rules_only=session.own_rules_only,
         node_labels=session.node_labels,
         created_by=member,
@@ -175,11 +183,11 @@ def _branch(member: Member, session: Session, origin: Snapshot, name: str) -> Se
         parent_session=session,
     )
     lifecycle.add(branch, member, origin=session)
-    first = Saved(origin.manifest, origin.tree, origin.has_memory, origin.memory_error)
+    first = Saved(origin.manifest, origin.tree, origin.has_memory, origin.memory_error, origin.saved_on)
     lifecycle.record_saved(branch, first, Trigger.FORK)
     events.record(branch, EventKind.CREATED, f"It was forked from “{session}”.", snapshot=first.id)
-    if not origin.has_memory:
-        events.record(branch, EventKind.PROCESSES_LOST, _files_only(origin), snapshot=first.id)
+    if why := _no_processes(origin):
+        events.record(branch, EventKind.PROCESSES_LOST, why, snapshot=first.id)
     return branch
 
 

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sandboxes import lifecycle, orders, vaults
+from sandboxes import lifecycle, orders, settling, vaults
 from sandboxes.models import Session, State
 from sandboxes.stored_files import absolute
 from snapshots.actions.collection import want_collection
@@ -53,7 +53,7 @@ def tree_now(session: Session) -> str | None:
     if session.state == State.PAUSED:
         return session.tree
     with lifecycle.exclusively(session):
-        lifecycle.settle_unless_paused(session)
+        settling.settle_unless_paused(session)
         if session.state == State.PAUSED:
             return session.tree
         tree = orders.store_files(session)

@@ -8,17 +8,19 @@ from typing import Any
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, transaction
-from django.db.models import Window
+from django.db.models import QuerySet, Window
 from django.db.models.functions import RowNumber
 
 from sandboxes import lifecycle, vaults
 from snapshots.buckets import Tally
+from snapshots.comparing.folding import in_a_cache
 from snapshots.models import Snapshot
 from space_runtime import store
 from space_runtime.store import Files
 from tenants import keys
 from tenants.coordination import scope, turns
 from tenants.models import Tenant
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +32,9 @@ _BATCH = 30
 
 
 def size_of_change(old: Files, new: Files) -> dict[str, Any]:
-    """With `partial`, the figures are the least that it can be."""
+    """With `partial`, the figures are the least that it can be. `only_caches` is about the lines."""
     files = added = removed = 0
-    partial, lines_until = False, None
+    partial, lines_until, only_caches = False, None, True
     with vaults.reading():
         for change in islice(store.changes(old, new), MAX_FILES):
             # The first change comes only after the search for renames.
@@ -41,19 +43,29 @@ def size_of_change(old: Files, new: Files) -> dict[str, Any]:
             if time.monotonic() < lines_until:
                 lines = store.diff(change)
                 added, removed = added + lines.added, removed + lines.removed
+                only_caches = only_caches and (not (lines.added or lines.removed) or in_a_cache(change.path))
             else:
                 partial = True
                 if time.monotonic() > lines_until + _SECONDS:
                     break
-    return {"files": files, "added": added, "removed": removed, "partial": partial or files == MAX_FILES}
+    size = {"files": files, "added": added, "removed": removed, "partial": partial or files == MAX_FILES}
+    return (
+        size | {"only_caches": True} if only_caches and (added or removed) and not size["partial"] else size
+    )
+
+
+@prepared
+def tenants_waiting() -> QuerySet[Tenant]:
+    return Tenant.objects.filter(
+        pk__in=Snapshot.objects.filter(changed__isnull=True).values("session__tenant")
+    )
 
 
 def count_changes() -> None:
     """Tenants take turns, and workers share them."""
-    waiting = Snapshot.objects.filter(changed__isnull=True).values_list("session__tenant", flat=True)
     busy = True
     while busy and not lifecycle.shutting_down.is_set():
-        tenants, busy = list(Tenant.objects.filter(pk__in=waiting)), False
+        tenants, busy = tenants_waiting(), False
         if tenants and not vaults.store_is_up():
             return  # Or they would all be marked as beyond counting.
         random.shuffle(tenants)

@@ -8,12 +8,13 @@ from django.db.models import Case, F, When
 from django.utils import timezone
 
 from sandboxes import autosave, replies, vaults
-from sandboxes.models import Session, State
+from sandboxes.models import Session
 from sandboxes.replies import Process
 from sandboxes.text import sentence
 from snapshots.actions import changes
 from snapshots.actions.branches import own_snapshot
 from snapshots.actions.counting import size_of_change
+from snapshots.comparing import folding
 from snapshots.lineage import Lineage
 from snapshots.models import CommandRecord, Snapshot
 from space_runtime.store import Change
@@ -62,10 +63,11 @@ def screens_of(snapshot: Snapshot) -> list[Screen]:
 
 def nearest_with_memory(snapshot: Snapshot) -> Snapshot | None:
     """Itself, or the latest on the way to it: never one from a branch that a rewind had left."""
-    if snapshot.has_memory:
-        return snapshot
     session = snapshot.session
-    earlier = session.snapshots.filter(has_memory=True, created_at__lte=snapshot.created_at)
+    if snapshot.memory_loads:
+        return snapshot
+    loadable = session.snapshots.filter(has_memory=True, saved_on=session.backend)
+    earlier = loadable.filter(created_at__lte=snapshot.created_at)
     on_the_way = Lineage(session).during("created_at", snapshot.created_at)
     return earlier.filter(on_the_way).order_by("-created_at").first()
 
@@ -84,11 +86,21 @@ def preview_rewind(session: Session, snapshot: Snapshot) -> RewindPreview:
     comparison = changes.compare(session, target)
     return RewindPreview(
         snapshot=target,
-        processes_restart=not target.has_memory,
+        processes_restart=not target.memory_loads,
         nearest_with_memory=nearest_with_memory(target),
-        undo_keeps_processes=session.has_memory if session.state == State.PAUSED else session.saves_memory,
+        undo_keeps_processes=session.keeps_memory_now,
         command_count=undone.count(),
         commands=list(undone.order_by("-started_at")[:MAX_PREVIEW_COMMANDS]),
         changed=size_of_change(comparison.old, comparison.new),
-        changes=changes.list_changes(comparison, limit=MAX_PREVIEW_CHANGES).changes,
+        changes=_own_work_first(comparison),
     )
+
+
+def _own_work_first(comparison: changes.Comparison) -> list[Change]:
+    """Or a folder of dependencies would fill the list."""
+    own, every = (
+        changes.list_changes(comparison, limit=MAX_PREVIEW_CHANGES, skip=skip).changes
+        for skip in (folding.skip_below(None), None)
+    )
+    listed = {each.path for each in own}
+    return [*own, *(each for each in every if each.path not in listed)][:MAX_PREVIEW_CHANGES]

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from sandboxes import admission, events, lifecycle, orders, stored_files, vaults
+from sandboxes import admission, events, lifecycle, orders, settling, stored_files, vaults
 from sandboxes.models import Session, State
 from sandboxes.orders import Saved
 from sandboxes.stored_files import Download
@@ -35,6 +35,7 @@ def list_saved_state(
         tree=saved.tree,
         has_memory=saved.has_memory,
         memory_error=saved.memory_error and sentence(saved.memory_error),
+        saved_on=saved.saved_on or session.backend,
         stall_ms=saved.stall_ms,
         stored_bytes=saved.stored_bytes,
         authors=saved.authors,
@@ -55,7 +56,7 @@ def _taken_at(session: Session, saved: Saved) -> datetime:
 def state_at_rest(session: Session) -> Saved:
     """A paused session's state, which costs nothing to list again."""
     assert session.manifest is not None and session.tree is not None
-    return Saved(session.manifest, session.tree, session.has_memory)
+    return Saved(session.manifest, session.tree, session.has_memory, saved_on=session.saved_on)
 
 
 def take_snapshot(
@@ -63,7 +64,7 @@ def take_snapshot(
 ) -> Snapshot:
     """A paused session stays paused."""
     with lifecycle.exclusively(session):
-        lifecycle.settle_unless_paused(session)
+        settling.settle_unless_paused(session)
         if session.state == State.PAUSED and session.manifest is None:
             lifecycle.resume(session)
         running = session.state == State.RUNNING

@@ -95,8 +95,12 @@ def _bucket(row: Bucket) -> Row:
 def _snapshots(session: Session, shown: Stretch) -> tuple[list[Row], bool]:
     rows = session.snapshots.filter(created_at__range=shown).order_by("-created_at")
     complete = not _exceeds(rows, MAX_ITEMS)
-    fields = rows.values("id", "parent", "name", "created_at", "trigger", "has_memory", "changed", "authors")
-    found = [*fields[: MAX_ITEMS if complete else 1], *fields.filter(CHOSEN)[:MAX_NOTABLE]]
+    fields = rows.values(
+        "id", "parent", "name", "created_at", "trigger", "has_memory", "saved_on", "changed", "authors"
+    )
+    found: list[Any] = [*fields[: MAX_ITEMS if complete else 1], *fields.filter(CHOSEN)[:MAX_NOTABLE]]
+    for row in found:
+        row["memory_loads"] = row["has_memory"] and row["saved_on"] == session.backend
     return _in_order(found, "id", "created_at"), complete
 
 

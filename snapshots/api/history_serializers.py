@@ -111,7 +111,8 @@ class SnapshotDetailSerializer(SnapshotSerializer):
 
 class PointSerializer(SnapshotSerializer):
     class Meta(SnapshotSerializer.Meta):
-        fields = ["id", "parent", "name", "created_at", "trigger", "has_memory", "changed", "authors"]
+        fields = ["id", "parent", "name", "created_at", "trigger", "changed", "authors"]
+        fields += ["has_memory", "memory_loads"]
 
 
 class BucketSerializer(Plain):
@@ -205,7 +206,9 @@ class FrameSerializer(Plain):
 
 class RewindPreviewSerializer(Plain):
     snapshot = SnapshotSerializer()
-    processes_restart = serializers.BooleanField(help_text="The snapshot holds only files.")
+    processes_restart = serializers.BooleanField(
+        help_text="It holds only files, or another backend's memory."
+    )
     nearest_with_memory = SnapshotSerializer(allow_null=True)
     undo_keeps_processes = serializers.BooleanField(help_text="Whether an undo should bring today's back.")
     command_count = serializers.IntegerField(help_text="How many commands would be undone.")

@@ -23,16 +23,20 @@ class SnapshotSerializer(serializers.ModelSerializer[Snapshot]):
         help_text="The commands that may have made its changes, likeliest first.",
     )
     changed = SizeOfChangeSerializer(allow_null=True, help_text="Against its parent. Null until counted.")
+    memory_loads = serializers.BooleanField(
+        help_text="It has memory, of the backend that its session is on now."
+    )
 
     class Meta:
         model = Snapshot
         read_only_fields = [
             *("id", "session", "name", "parent", "created_at", "trigger"),
-            *("has_memory", "memory_error", "stall_ms", "stored_bytes"),
+            *("has_memory", "memory_error", "saved_on", "stall_ms", "stored_bytes"),
         ]
-        fields = [*read_only_fields, "authors", "changed"]
+        fields = [*read_only_fields, "memory_loads", "authors", "changed"]
         extra_kwargs = {
             "memory_error": {"help_text": "Why memory was wanted and not saved."},
+            "saved_on": {"help_text": "The backend that took it. Its memory loads on no other."},
             "stall_ms": {"help_text": "How long the sandbox stood still."},
             "stored_bytes": {"help_text": "What it added to the store."},
         }

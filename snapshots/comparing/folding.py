@@ -25,6 +25,8 @@ _IN_A_HOME = {
     "system": ".bash_history .zsh_history .python_history .node_repl_history .sqlite_history .psql_history "
     ".lesshst .viminfo .wget-hsts .sudo_as_admin_successful .local/state",
 }
+_CACHE_ENDINGS = (".pyc", ".egg-info")
+_MOST_DEPTH = 32
 _BY_NAME = {name: kind for kind, names in _ANYWHERE.items() for name in names.split()}
 _BY_PLACE = {place: kind for kind, places in _IN_A_HOME.items() for place in places.split()}
 
@@ -37,7 +39,14 @@ def kind_of(path: str) -> str | None:
     name = path.rpartition("/")[2]
     if len(below) < 2:
         return None
-    return _BY_NAME.get(name) or _BY_PLACE.get(below[1]) or ("caches" if name.endswith(".pyc") else None)
+    return (
+        _BY_NAME.get(name) or _BY_PLACE.get(below[1]) or ("caches" if name.endswith(_CACHE_ENDINGS) else None)
+    )
+
+
+def in_a_cache(path: str) -> bool:
+    place = PurePosixPath(path)
+    return any(kind_of(str(each)) == "caches" for each in (place, *place.parents[:-1][-_MOST_DEPTH:]))
 
 
 def skip_below(scope: str | None) -> Skip | None:

@@ -105,9 +105,9 @@ def fork(request: PageRequest, id: UUID, snapshot_id: UUID | None = None) -> Htt
     session = access_session(request.member, id, need=Right.WORK)
     snapshot = access_snapshot(request.member, snapshot_id, need=Right.READ) if snapshot_id else None
     if request.method == "GET":
-        with_memory = snapshot.has_memory if snapshot else session.saves_memory
-        context = {"snapshot": snapshot, "with_memory": with_memory, "most": branches.MAX_FORKS}
-        return render(request, "snapshots/fork.html", context)
+        with_memory = snapshot.memory_loads if snapshot else session.keeps_memory_now
+        context = {"session": session, "snapshot": snapshot, "with_memory": with_memory}
+        return render(request, "snapshots/fork.html", context | {"most": branches.MAX_FORKS})
     given = {"name": request.POST.get("name", ""), "count": request.POST.get("count") or 1}
     forks = branches.fork(request.member, session, snapshot, **validated(ForkSerializer, given))
     if len(forks) > 1:

@@ -9,6 +9,7 @@ from space_client.commands.finding import session_names
 Parser = argparse.ArgumentParser
 
 _SNAPSHOT = "a name, an id or the start of one"
+_LEVELS = ("container", "user_kernel", "vm")
 
 
 def register(commands: Any) -> None:
@@ -53,7 +54,8 @@ def _sessions(commands: Any) -> None:
     new = _add(commands, "new", "sessions.new", "create a session, and print its id", sessions=0)
     new.add_argument("name", nargs="?", default="", metavar="NAME")
     new.add_argument("-t", "--template", help="default: base")
-    new.add_argument("--backend", help="default: the node's best")
+    new.add_argument("--backend", help="default: gvisor, or else the best that is allowed")
+    new.add_argument("--minimum-isolation", choices=_LEVELS, help="in place of a backend's name")
     new.add_argument("--memory", type=int, metavar="MB")
     _many(new, "--env", "NAME=VALUE", "a variable", _pair)
     _many(new, "--label", "NAME=VALUE", "a label", _pair)
@@ -61,6 +63,11 @@ def _sessions(commands: Any) -> None:
     _many(new, "--allow", "HOST", "let it reach a host")
     _add(commands, "pause", "sessions.pause", "pause sessions, with their memory", sessions="+")
     _add(commands, "resume", "sessions.resume", "wake sessions", sessions="+")
+    _add(commands, "backends", "sessions.backends", "list the backends on offer", sessions=0)
+    move = _add(commands, "move", "sessions.move", "move a session to another backend, with its files")
+    move.add_argument("backend", nargs="?", metavar="BACKEND")
+    move.add_argument("--minimum-isolation", choices=_LEVELS, help="in place of a backend's name")
+    move.add_argument("-y", "--yes", action="store_true", help="don't ask, though its processes end")
     _add(commands, "rm", "sessions.remove", "delete sessions and their snapshots", sessions="+")
 
 

@@ -36,7 +36,7 @@ def _command(record: CommandRecord) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 
 def _snapshot(taken: Snapshot) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    holds = "with memory" if taken.has_memory else "files only"
+    holds = "with memory" if taken.memory_loads else "files only"
     row = (taken.created_at, "snapshot", taken.id[:8], holds, taken.name or f"({taken.trigger})")
     return row, {"kind": "snapshot", **taken.raw}
 

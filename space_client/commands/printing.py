@@ -51,6 +51,14 @@ def ask_secret(prompt: str) -> str:
     return secret
 
 
+def confirm(consequence: str) -> None:
+    if not sys.stdin.isatty():
+        raise ClientError(f"{consequence} Add --yes to go ahead.")
+    note(f"{consequence} Go ahead? [y/N] ", end="")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise ClientError("Nothing was changed.")
+
+
 class Progress:
     """A bar on a terminal, and nothing elsewhere."""
 

@@ -43,7 +43,7 @@ class StreamingHandler(ASGIHandler):
         view = asyncio.ensure_future(sync_to_async(self._respond)(scope, body, watch))
         if scope["path"].startswith(_SESSION_CALLS) and (lapse := await watch.lapse_before(view)):
             await self.send_response(error_response(lapse), send)
-            return await sync_to_async((await view).close)()
+            return await _close(await view)
         response = await view
         try:
             if isinstance(response, StreamingHttpResponse):
@@ -53,7 +53,7 @@ class StreamingHandler(ASGIHandler):
         except SpaceError as error:
             logger.warning("The reply to %r was cut short: %s", scope["path"], error.code)
         finally:
-            await sync_to_async(response.close)()
+            await _close(response)
 
     def _respond(self, scope: Any, body: Body, watch: Watch) -> HttpResponseBase:
         signals.request_started.send(sender=self.__class__, scope=scope)
@@ -65,7 +65,10 @@ class StreamingHandler(ASGIHandler):
         if body.length is None:
             request.META["CONTENT_LENGTH"] = "-1"  # DRF takes a missing length for an empty body.
         watch.request = request
-        return self.get_response(request)
+        response = self.get_response(request)
+        if not response.streaming:
+            response.close()  # Its content is in memory, and this spares a second visit to the thread.
+        return response
 
     async def _stream(
         self, response: StreamingHttpResponse, receive: Receive, send: Send, watch: Watch
@@ -88,6 +91,11 @@ class StreamingHandler(ASGIHandler):
             sending.result()
         elif lapse:
             raise lapse
+
+
+async def _close(response: HttpResponseBase) -> None:
+    if not response.closed:
+        await sync_to_async(response.close)()
 
 
 def _body(scope: Any, receive: Receive) -> Body:

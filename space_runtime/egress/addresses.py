@@ -61,7 +61,9 @@ class AddressRules:
 
     def resolve(self, host: str, port: int) -> list[str]:
         """The addresses to dial, and no others. Blocks; raises OSError for a name that doesn't resolve."""
-        answers = self.without_look_up(host) or self.resolver(host)
+        return self.checked(host, port, self.without_look_up(host) or self.resolver(host))
+
+    def checked(self, host: str, port: int, answers: list[str]) -> list[str]:
         found = [ip_address(text.partition("%")[0]) for text in dict.fromkeys(answers)]
         meant = [each for address in found for each in _meanings(address)]
         if any(address in network for address in meant for network in _METADATA):

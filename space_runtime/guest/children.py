@@ -13,8 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
-from space_runtime.guest import procfs
+from space_runtime.guest import procfs, spawning
 from space_runtime.guest.account import Account
+from space_runtime.guest.quarters import Quarters
 from space_runtime.wire import WireError
 
 _FIRST_TAG = 1 << 50
@@ -36,7 +37,8 @@ class Launch:
 
 
 class Children:
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, quarters: Quarters) -> None:
+        self.quarters = quarters
         self._account = account
         self._exits: dict[int, asyncio.Future[int]] = {}
         self._tags = itertools.count(_FIRST_TAG, 4096)
@@ -51,6 +53,22 @@ class Children:
         """Return the process id and its future exit code. Shield that future when awaiting it."""
         if not os.path.isdir(launch.cwd):
             raise WireError("invalid", f"cwd: {launch.cwd} is not a folder.")
+        pid = self._spawn_without_a_copy(launch) or self._fork(launch)
+        self._exits[pid] = asyncio.get_running_loop().create_future()
+        return pid, self._exits[pid]
+
+    def _spawn_without_a_copy(self, launch: Launch) -> int | None:
+        """If that fails, a fork says why, or gets past a limit on processes that is already reached."""
+        if not spawning.AVAILABLE or type(self.quarters) is not Quarters or launch.on_terminal:
+            return None
+        limits = {resource.RLIMIT_RSS: launch.tag, resource.RLIMIT_NPROC: self._account.max_processes}
+        with suppress(Exception):
+            if len(launch.stdio) == 3 and launch.argv[0].startswith("/"):
+                who = launch.uid, [launch.gid, *launch.groups]
+                return spawning.spawn(launch.argv, launch.env, launch.cwd, launch.stdio, *who, limits)
+        return None
+
+    def _fork(self, launch: Launch) -> int:
         try:
             pid = os.fork()
         except OSError as error:
@@ -59,9 +77,8 @@ class Children:
             limit = self._account.max_processes
             raise WireError("process_limit", f"The session is at its limit of {limit} processes.") from None
         if pid == 0:
-            _become(launch, self._account.max_processes)
-        self._exits[pid] = asyncio.get_running_loop().create_future()
-        return pid, self._exits[pid]
+            _become(launch, self.quarters, self._account.max_processes)
+        return pid
 
     async def kill_tree(self, tag: int, leader: int) -> None:
         """Return once nothing that carries the tag is left."""
@@ -99,13 +116,14 @@ def _is_alive(pid: int) -> bool:
     return process is not None and not process.ended
 
 
-def _become(launch: Launch, max_processes: int) -> NoReturn:
+def _become(launch: Launch, quarters: Quarters, max_processes: int) -> NoReturn:
     try:
         signal.set_wakeup_fd(-1)
         for number in signal.valid_signals():
             if signal.getsignal(number) not in (signal.SIG_DFL, None):
                 signal.signal(number, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_RSS, (launch.tag, launch.tag))
+        quarters.admit()
         os.setsid()
         # Moved out of the way first, since one of them may have a number that another is to get.
         sources = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(launch.stdio)) for fd in launch.stdio]
@@ -123,7 +141,7 @@ def _become(launch: Launch, max_processes: int) -> NoReturn:
             os.setgid(launch.gid)
             os.setuid(launch.uid)
         # Set last, so that a session at its limit can still start the shell that cleans up.
-        resource.setrlimit(resource.RLIMIT_NPROC, (max_processes, max_processes))
+        quarters.limit(max_processes)
         os.execvpe(launch.argv[0], list(launch.argv), launch.env)
     except BaseException as error:
         missing = isinstance(error, FileNotFoundError)

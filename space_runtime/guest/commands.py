@@ -50,6 +50,7 @@ class Command:
         self._started_at = time.time()
         self._ended_at: float | None = None
         self._complaint: str | None = None
+        self._kills_before = children.quarters.out_of_memory_kills()
         self._timed_out = False
         self._ending: asyncio.Task[None] | None = None
         self._caller_offset: int | None = None if self.background else 0
@@ -164,6 +165,8 @@ class Command:
         self.changes.announce()
 
     def _suspected_limit(self) -> str | None:
+        if self._children.quarters.out_of_memory_kills() > self._kills_before:
+            return "memory"
         last_words = self.log.tail(_LAST_WORDS_BYTES, STDERR)
         if b"Errno 11" in last_words and sum(p.threads for p in procfs.table()) >= 0.9 * self._max_processes:
             return "processes"

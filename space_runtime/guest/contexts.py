@@ -33,6 +33,11 @@ class Context:
         about = {"id": self.id, "language": self.language, "cwd": self.cwd}
         return {**about, "busy": self.cell is not None, "execution_count": count}
 
+    @property
+    def waiting_pid(self) -> int | None:
+        interpreter = self._interpreter
+        return interpreter.pid if interpreter and interpreter.only_waits and not self.cell else None
+
     def prepare(self) -> bool:
         """Starts its interpreter if need be. True if an earlier one ended unasked."""
         earlier = self._interpreter
@@ -121,6 +126,10 @@ class Contexts:
     @property
     def any_running(self) -> bool:
         return any(context.cell for context in self._all.values())
+
+    @property
+    def waiting(self) -> set[int]:
+        return {pid for context in self._all.values() if (pid := context.waiting_pid)}
 
     async def run(self, stream: Stream) -> Message:
         args = stream.args

@@ -40,7 +40,7 @@ _MAX_LINE = 9 * 1024 * 1024
 class Interpreter:
     def __init__(self, language: str, cwd: str, account: Account, children: Children) -> None:
         self.cell: Cell | None = None
-        self.ready = self.done = False
+        self.ready = self.done = self.only_waits = False
         self.count = 0
         self._language = language
         self._account = account
@@ -137,6 +137,7 @@ class Interpreter:
         event, cell = json.loads(line), self.cell
         self.ready |= event["type"] == "ready"
         self.done |= event["type"] == "done"
+        self.only_waits = event.get("alarm") is False
         if cell:
             if event["type"] == "result":
                 cell.show(line, event)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from space_runtime.guest.node_link import NodeLink
+from space_runtime.guest.quarters import Quarters
 from space_runtime.guest.server import Server
 
 _PR_SET_NAME = 15
@@ -22,10 +23,10 @@ _STRAY_SIGNALS = (
 )
 
 
-async def _serve() -> None:
+async def _serve(quarters: Quarters) -> None:
     for number in _STRAY_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, lambda: None)
-    server = Server()
+    server = Server(quarters)
     link = NodeLink(os.dup(0), os.dup(1), server.handle)
     server.start(link.open)
     with open(os.devnull, "r+b") as nothing:
@@ -45,10 +46,10 @@ def _retitle(title: bytes) -> None:
     ctypes.memmove(start + offset, title.ljust(len(command_line), b"\0"), len(command_line))
 
 
-def main() -> None:
+def main(quarters: Quarters | None = None) -> None:
     with suppress(OSError, StopIteration, ValueError):
         _retitle(b"space-guest")
     os.umask(0o022)
     # Not epoll: now and then gVisor restores an epoll that is deaf to the host's pipes.
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selectors.PollSelector())) as runner:
-        runner.run(_serve())
+        runner.run(_serve(quarters or Quarters()))

@@ -17,17 +17,32 @@ _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-
 _APT_PROGRAMS = ("apt", "apt-get")
 _MAX_READ = 2 * 1024 * 1024
 
+Stamp = tuple[str, int, int]
+
 
 class Network:
     def __init__(self, account: Account) -> None:
         self._account = account
+        self._applied: tuple[bytes, list[Stamp]] | None = None
 
     def listen(self, open_stream: Opener) -> None:
         Listener(places.PROXY, open_stream)
         NameServer(open_stream)
 
+    def rehearse(self) -> None:
+        _release()
+        any(map(_read, _SYSTEM_BUNDLES))
+
     async def configure(self, stream: Stream) -> Message:
-        settings = json.loads(b"".join([item async for item in stream if isinstance(item, bytes)]))
+        sent = b"".join([item async for item in stream if isinstance(item, bytes)])
+        # After a restore they are nearly always the same, and the first command waits for this.
+        if (sent, _stamps()) != self._applied:
+            self._applied = None
+            self._apply(json.loads(sent))
+            self._applied = sent, _stamps()
+        return {}
+
+    def _apply(self, settings: Message) -> None:
         self._account.network_env, self._account.placeholders = settings["env"], settings["placeholders"]
         files = settings["files"] | settings["files_by_release"].get(_release(), {})
         files[places.PLACEHOLDERS] = "".join(
@@ -44,7 +59,15 @@ class Network:
             if os.path.exists(f"/usr/bin/{name}"):
                 with suppress(FileExistsError):
                     os.symlink(Path(__file__).with_name("apt.sh"), f"{places.PROGRAMS}/{name}")
-        return {}
+
+
+def _stamps() -> list[Stamp]:
+    """Of what the settings' files are made from, and of the chief one of them."""
+    found = []
+    for path in (*_SYSTEM_BUNDLES, "/etc/os-release", "/usr/bin/apt", places.BUNDLE):
+        with suppress(OSError):
+            found.append((path, (status := os.stat(path)).st_size, status.st_mtime_ns))
+    return found
 
 
 def _release() -> str:

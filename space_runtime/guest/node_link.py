@@ -55,12 +55,15 @@ class NodeLink:
         self._channel = None
 
     def _write(self, data: bytes) -> None:
-        was_waiting = bool(self._unsent)
+        if not self._unsent:
+            # With whatever else this turn of the loop has to say: each write leaves the sandbox.
+            self._loop.call_soon(self._flush_first)
         self._unsent += data
-        if not was_waiting:
-            self._flush()
-            if self._unsent:
-                self._loop.add_writer(self._outgoing, self._flush_later)
+
+    def _flush_first(self) -> None:
+        self._flush()
+        if self._unsent:
+            self._loop.add_writer(self._outgoing, self._flush_later)
 
     def _flush_later(self) -> None:
         self._flush()

@@ -2,10 +2,16 @@
 
 import os
 import resource
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from space_runtime.host import libc
+
+T = TypeVar("T")
+
+TICKS_PER_SECOND = 100
 
 _DELETED = " (deleted)"
 _IN_MEMORY = ("/tmp/", "/dev/", "/run/", "/proc/", "/memfd:", "/SYSV", "/[")
@@ -51,25 +57,52 @@ def table() -> list[Process]:
 
 
 def tag_of(pid: int) -> int | None:
-    """See `children.Launch.tag`."""
+    """See `children.Launch.tag`. A process that was only just started has it as its soft limit alone."""
     try:
-        return resource.prlimit(pid, resource.RLIMIT_RSS)[1]
+        soft, hard = resource.prlimit(pid, resource.RLIMIT_RSS)
+        return soft if hard == resource.RLIM_INFINITY else hard
     except PermissionError:
         # Asking for another user's limits takes a capability that the guest lacks.
         with suppress(OSError):
             for line in Path(f"/proc/{pid}/limits").read_text().splitlines():
-                if line.startswith("Max resident set") and (limit := line.split()[4]).isdigit():
-                    return int(limit)
+                if line.startswith("Max resident set"):
+                    return next((int(limit) for limit in line.split()[4:2:-1] if limit.isdigit()), None)
     except OSError:
         pass
     return None
 
 
 def link(pid: int, name: str) -> str:
-    try:
-        return os.readlink(f"/proc/{pid}/{name}")
-    except OSError:
-        return ""
+    return _inspect(pid, lambda: os.readlink(f"/proc/{pid}/{name}")) or ""
+
+
+def mappings(pid: int) -> Iterator[tuple[bytes, bytes]]:
+    """The rights and path of each."""
+    for row in (_inspect(pid, Path(f"/proc/{pid}/maps").read_bytes) or b"").split(b"\n"):
+        if len(fields := row.split(None, 5)) == 6:
+            yield fields[1], fields[5].replace(b"\\012", b"\n")
+
+
+def writable_mappings() -> Iterator[bytes]:
+    """Files that some process can change by writing to its memory."""
+    for pid in pids():
+        yield from (path for rights, path in mappings(pid) if rights[1::2] == b"ws" and path[:1] == b"/")
+
+
+def _inspect(pid: int, look: Callable[[], T]) -> T | None:
+    """A pod's root may not look into others' processes, but it may take on their owner's ids to do so."""
+    with suppress(OSError):
+        with suppress(PermissionError):
+            return look()
+        status = os.stat(f"/proc/{pid}")
+        libc.call("setfsgid", status.st_gid)
+        libc.call("setfsuid", status.st_uid)
+        try:
+            return look()
+        finally:
+            libc.call("setfsuid", os.geteuid())
+            libc.call("setfsgid", os.getegid())
+    return None
 
 
 def command_line(pid: int) -> str:
@@ -85,10 +118,9 @@ def owner(pid: int) -> int:
 
 
 def bytes_written(pid: int) -> int:
-    with suppress(OSError):
-        for line in Path(f"/proc/{pid}/io").read_text().splitlines():
-            if line.startswith("wchar:"):
-                return int(line.split()[1])
+    for line in (_inspect(pid, Path(f"/proc/{pid}/io").read_text) or "").splitlines():
+        if line.startswith("wchar:"):
+            return int(line.split()[1])
     return 0
 
 
@@ -99,8 +131,7 @@ def held_paths(pid: int) -> Iterator[str]:
     with suppress(OSError):
         for number in os.listdir(f"/proc/{pid}/fd"):
             yield link(pid, f"fd/{number}")
-        for line in Path(f"/proc/{pid}/maps").read_bytes().splitlines():
-            yield os.fsdecode(b"".join(line.split(None, 5)[5:]))
+    yield from (os.fsdecode(path) for _, path in mappings(pid))
 
 
 def is_held(path: str) -> bool:

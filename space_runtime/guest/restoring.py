@@ -1,7 +1,6 @@
 """Putting stored files back. Nothing changes until all of them have arrived."""
 
 import asyncio
-import json
 import os
 import shutil
 import stat
@@ -12,8 +11,9 @@ from typing import BinaryIO
 
 from space_runtime.guest import procfs
 from space_runtime.guest.account import absolute
+from space_runtime.guest.body import Body
 from space_runtime.guest.files import UPLOAD_PREFIX
-from space_runtime.wire import Message, Stream, WireError
+from space_runtime.wire import Message, Stream
 
 _under_way: set[asyncio.Future[Message]] = set()
 
@@ -24,29 +24,6 @@ class _Step:
     # Where its file, link or pipe waits, and the offsets and sizes of what isn't holes in a file.
     staged: str
     data: list[tuple[int, int]] = field(default_factory=list)
-
-
-class _Body:
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self._waiting = bytearray()
-
-    async def line(self) -> Message:
-        while (end := self._waiting.find(b"\n")) < 0:
-            await self._more()
-        return dict(json.loads(await self.take(end + 1)))
-
-    async def take(self, size: int) -> bytes:
-        while len(self._waiting) < size:
-            await self._more()
-        taken = bytes(self._waiting[:size])
-        del self._waiting[:size]
-        return taken
-
-    async def _more(self) -> None:
-        if not isinstance(item := await self._stream.receive(), bytes):
-            raise WireError("invalid", "The files to restore did not all arrive, so nothing was changed.")
-        self._waiting += item
 
 
 async def restore(stream: Stream) -> Message:
@@ -60,7 +37,7 @@ async def restore(stream: Stream) -> Message:
 async def _restore(stream: Stream) -> Message:
     path = absolute(stream.args["path"])
     with _staging(path) as folder:
-        steps = await _stage(_Body(stream), folder)
+        steps = await _stage(Body(stream), folder)
         await asyncio.to_thread(_apply, steps)
     return {"path": path, "entries": len(steps)}
 
@@ -82,7 +59,7 @@ def _staging(path: str) -> Iterator[str]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-async def _stage(body: _Body, folder: str) -> list[_Step]:
+async def _stage(body: Body, folder: str) -> list[_Step]:
     steps: list[_Step] = []
     files: dict[str, _Step] = {}
     line = await body.line()
@@ -104,7 +81,7 @@ async def _stage(body: _Body, folder: str) -> list[_Step]:
     return steps
 
 
-async def _receive(body: _Body, file: BinaryIO, step: _Step) -> Message:
+async def _receive(body: Body, file: BinaryIO, step: _Step) -> Message:
     """Returns the line that follows the file."""
     offset = 0
     while (line := await body.line())["do"] in ("data", "hole"):
@@ -145,8 +122,8 @@ def _open_but_not_mapped() -> set[str]:
     mapped: set[str] = set()
     for pid in procfs.pids():
         mapped.add(procfs.link(pid, "exe"))
-        with suppress(OSError), open(f"/proc/{pid}/maps", "rb") as maps:
-            mapped.update(os.fsdecode(b"".join(row.rstrip(b"\n").split(None, 5)[5:])) for row in maps)
+        mapped.update(os.fsdecode(path) for _, path in procfs.mappings(pid))
+        with suppress(OSError):
             opened.update(procfs.link(pid, f"fd/{number}") for number in os.listdir(f"/proc/{pid}/fd"))
     return opened - mapped
 

@@ -2,15 +2,14 @@
 
 import asyncio
 import errno
-import itertools
 import os
 import signal
 import time
 from functools import partial
 
 from space_runtime.guest import procfs, ssh, sudo_server
-from space_runtime.guest.account import Account, find_user_id
-from space_runtime.guest.children import Children, send_signal
+from space_runtime.guest.account import Account, find_user_id, shell
+from space_runtime.guest.children import Children, Launch, send_signal
 from space_runtime.guest.commands import Commands
 from space_runtime.guest.contexts import Contexts
 from space_runtime.guest.files import Files
@@ -18,6 +17,9 @@ from space_runtime.guest.journal import Journal
 from space_runtime.guest.network import Network
 from space_runtime.guest.outlet import Opener
 from space_runtime.guest.ports import Ports
+from space_runtime.guest.process_calls import ProcessCalls
+from space_runtime.guest.quarters import Quarters
+from space_runtime.guest.rest import Rest
 from space_runtime.guest.terminals import Terminals
 from space_runtime.guest.watchers import Watchers
 from space_runtime.wire import GUEST_PROTOCOL, Handler, Message, Stream, WireError
@@ -36,30 +38,32 @@ _ERROR_CODES = {
 }
 # Below this share of a core, processes that no command or terminal is waiting for count as idle.
 _WORKING_SHARE = 0.02
-_TICKS_PER_SECOND = 100
-_MAX_LISTED = 1000
 
 
 class Server:
-    def __init__(self) -> None:
+    def __init__(self, quarters: Quarters) -> None:
+        self._quarters = quarters
         self._account = Account()
-        self._children = Children(self._account)
+        self._children = Children(self._account, quarters)
         self._journal = Journal()
+        self._rest = Rest()
         self._commands = commands = Commands(self._account, self._children, self._journal)
         self._terminals = terminals = Terminals(self._account, self._children, self._journal)
         self._contexts = contexts = Contexts(self._account, self._children, self._journal)
         self._files = files = Files(self._account)
         self._network = Network(self._account)
+        processes = ProcessCalls(self._account, self._children)
         ports, watchers = Ports(), Watchers(files)
-        self._last_look: tuple[float, dict[int, int], int, int] = (time.monotonic(), {}, 0, 0)
+        self._last_look: tuple[float, dict[int, int], int, int, int] = (time.monotonic(), {}, 0, 0, 0)
         self._ops: dict[str, Handler] = {
             "hello": self._hello,
             "status": self._status,
+            "rehearse": self._rehearse,
             "network.configure": self._network.configure,
             "journal.follow": self._journal.follow,
-            "process.list": self._processes,
-            "process.blockers": self._blockers,
-            "process.kill_largest": self._kill_largest,
+            "process.list": processes.describe,
+            "process.blockers": processes.blockers,
+            "process.kill_largest": processes.kill_largest,
             "command.start": commands.start,
             "command.follow": commands.follow,
             "command.input": commands.input,
@@ -94,6 +98,9 @@ class Server:
             "archive.read": partial(self._archive, "read"),
             "archive.write": partial(self._archive, "write"),
         }
+        self._deputy = quarters.deputy()
+        if self._deputy:
+            self._ops |= self._deputy.ops
 
     def start(self, open_stream: Opener) -> None:
         self._children.start_reaping()
@@ -103,8 +110,11 @@ class Server:
     async def handle(self, stream: Stream) -> Message | None:
         if not (serve := self._ops.get(stream.op)):
             raise WireError("unknown_op", f"This session's guest is too old to know {stream.op}.")
+        if self._deputy:
+            await self._deputy.let_pass(stream.op)
         try:
-            return await serve(stream)
+            with self._rest.serving(stream.op):
+                return await serve(stream)
         except WireError:
             raise
         except OSError as error:
@@ -131,6 +141,7 @@ class Server:
             account.uid = 0 if args["single_id"] else find_user_id()
         account.session = args["session"]
         account.max_processes = args["max_processes"]
+        self._quarters.configure(args)
         # Only the first hello after a start or a restore has this.
         if "env" in args:
             account.env = args["env"]
@@ -142,57 +153,39 @@ class Server:
                     send_signal(pid, signal.SIGURG)
         return {"protocol": GUEST_PROTOCOL}
 
+    async def _rehearse(self, stream: Stream) -> Message:
+        """Load what a first command needs, and leave no trace of it."""
+        who, tag = self._account.identity(None), self._children.new_tag()
+        with open(os.devnull, "r+b") as nothing:
+            stdio = [nothing.fileno()] * 3
+            launch = Launch([shell(), "-c", ":"], {"LANG": "C.UTF-8"}, "/", stdio, who.uid, who.gid, tag)
+            await asyncio.shield(self._children.spawn(launch)[1])
+        self._network.rehearse()
+        return {}
+
     async def _status(self, stream: Stream) -> Message:
         processes = procfs.table()
-        then, ticks_then, inputs_then, shown_then = self._last_look
+        then, ticks_then, inputs_then, shown_then, cells_then = self._last_look
         now, ticks = time.monotonic(), {process.pid: process.cpu_ticks for process in processes}
-        self._last_look = now, ticks, self._terminals.inputs, self._journal.terminal_changes
+        counts = self._terminals.inputs, self._journal.terminal_changes, self._contexts.finished_count
+        self._last_look = now, ticks, *counts
         # A child's time moves to its parent when it ends, so only the sum means anything.
         spent = max(sum(ticks.values()) - sum(ticks_then.values()), 0)
+        waiting = self._terminals.at_a_prompt | self._contexts.waiting
+        ran = self._rest.have_run(processes, ticks_then, waiting, woken=bool(stream.args.get("woken")))
+        ran |= counts != (inputs_then, shown_then, cells_then)
+        at_rest = self._rest.is_complete(processes, waiting) and ticks == ticks_then
         return {
             "busy": self._commands.any_running
             or self._contexts.any_running
             or self._terminals.any_job(processes)
             or self._terminals.inputs != inputs_then
             or not ticks.keys() <= ticks_then.keys()
-            or spent > max(1, _WORKING_SHARE * _TICKS_PER_SECOND * (now - then)),
-            "ran": ticks != ticks_then or self._last_look[2:] != (inputs_then, shown_then),
-            "cpu_ms": spent * 1000 // _TICKS_PER_SECOND,
+            or spent > max(1, _WORKING_SHARE * procfs.TICKS_PER_SECOND * (now - then)),
+            "ran": ran,
+            "resting": at_rest and not (ran or self._commands.any_running or self._contexts.any_running),
+            "cpu_ms": spent * 1000 // procfs.TICKS_PER_SECOND,
             "processes": sum(process.threads for process in processes),
             "commands_finished": self._commands.finished_count + self._contexts.finished_count,
+            **(self._deputy.status() if self._deputy else {}),
         }
-
-    async def _processes(self, stream: Stream) -> None:
-        names = {0: "root", self._account.uid: "user"}
-        for process in itertools.islice((p for p in procfs.table() if not p.ended), _MAX_LISTED):
-            owner = procfs.owner(process.pid)
-            await stream.send(
-                {
-                    "pid": process.pid,
-                    "parent": process.parent,
-                    "name": process.name,
-                    "command": procfs.command_line(process.pid),
-                    "user": names.get(owner, str(owner)),
-                    "memory_bytes": process.resident_pages * os.sysconf("SC_PAGE_SIZE"),
-                    "cpu_ms": process.cpu_ticks * 1000 // _TICKS_PER_SECOND,
-                }
-            )
-
-    async def _blockers(self, stream: Stream) -> Message:
-        found = itertools.islice(procfs.deleted_but_held(), 5)
-        return {"blockers": [{"pid": p.pid, "process": p.name, "path": path} for p, path in found]}
-
-    async def _kill_largest(self, stream: Stream) -> Message:
-        """End whatever holds the most memory, or is writing the most."""
-        processes = [process for process in procfs.table() if not process.ended]
-        if stream.args["by"] == "memory":
-            weights = {process: process.resident_pages for process in processes}
-        else:
-            before = {process: procfs.bytes_written(process.pid) for process in processes}
-            await asyncio.sleep(0.1)
-            weights = {p: procfs.bytes_written(p.pid) - written for p, written in before.items()}
-        largest = max(weights, key=weights.__getitem__, default=None)
-        if largest is None or weights[largest] <= 0:
-            return {"process": None}
-        send_signal(largest.pid, signal.SIGKILL)
-        return {"process": largest.name}

@@ -20,12 +20,16 @@ class Ended(NamedTuple):
     exit_code: int
 
 
+class Prompt:
+    """The shell waits for a line, without a time limit."""
+
+
 class Marks:
     def __init__(self) -> None:
         self._held = b""
         self._last_in_history: str | None = None
 
-    def feed(self, data: bytes) -> Iterator[bytes | Started | Ended]:
+    def feed(self, data: bytes) -> Iterator[bytes | Started | Ended | Prompt]:
         data, self._held = self._held + data, b""
         while (start := data.find(_OPENING)) >= 0:
             yield data[:start]
@@ -44,6 +48,8 @@ class Marks:
             elif kind == "end" and (found := re.fullmatch("([0-9]{1,3});(.*)", value, re.DOTALL)):
                 self._last_in_history = found[2]
                 yield Ended(int(found[1]))
+            elif kind == "prompt":
+                yield Prompt()
             data = rest
         # A terminal shows nothing for the start of an escape sequence, so holding that back delays nothing.
         escape = data.rfind(_OPENING[:1], -len(_OPENING))

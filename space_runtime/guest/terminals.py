@@ -6,14 +6,14 @@ import signal
 from contextlib import suppress
 from dataclasses import dataclass
 
+from space_runtime.guest import procfs
 from space_runtime.guest.account import HOME, Account, shell
 from space_runtime.guest.children import Children, Launch, send_signal
 from space_runtime.guest.inlet import Inlet
 from space_runtime.guest.journal import OUTPUT_TAIL, Journal, Recorder
-from space_runtime.guest.procfs import Process
 from space_runtime.guest.ptys import open_pty, set_size, size_in
 from space_runtime.guest.scrollback import LEAVE_ALTERNATE_SCREEN, RESTORE_DEFAULTS, Scrollback
-from space_runtime.guest.shell_marks import Ended, Marks
+from space_runtime.guest.shell_marks import Ended, Marks, Prompt
 from space_runtime.guest.waiting import Changes, detach, readable
 from space_runtime.wire import Message, Stream, WireError
 
@@ -42,6 +42,7 @@ class Terminal:
         self.size = size_in(args)
         self.scrollback = Scrollback()
         self.exit_code: int | None = None
+        self.at_a_prompt = False
         self._children = children
         self._journal = journal
         self._viewers: set[_Viewer] = set()
@@ -61,7 +62,7 @@ class Terminal:
                 Launch(
                     argv=["/bin/bash", "--init-file", _BASHRC] if shell() == "/bin/bash" else [shell(), "-l"],
                     env=account.environment({"TERM": "xterm-256color", "COLORTERM": "truecolor"}),
-                    cwd=HOME if os.path.isdir(HOME) else "/",
+                    cwd=_first_usable(args.get("cwd"), HOME),
                     stdio=(slave, slave, slave),
                     uid=account.uid,
                     gid=account.uid,
@@ -181,9 +182,13 @@ class Terminal:
                 self.scrollback.append(item)
             elif isinstance(item, Ended):
                 self._end_command(item.exit_code)
-            elif item.command and not self._command:
-                self._command = _new_id(), self.scrollback.end
-                self._journal.started(self._command[0], item.command, terminal=self.name)
+            elif isinstance(item, Prompt):
+                self.at_a_prompt = True
+            else:
+                self.at_a_prompt = False
+                if item.command and not self._command:
+                    self._command = _new_id(), self.scrollback.end
+                    self._journal.started(self._command[0], item.command, terminal=self.name)
         self._journal.record(self._recorder)
         self._changes.announce()
 
@@ -216,7 +221,11 @@ class Terminals:
         self._journal = journal
         self._open: dict[str, Terminal] = {}
 
-    def any_job(self, processes: list[Process]) -> bool:
+    @property
+    def at_a_prompt(self) -> set[int]:
+        return {terminal.pid for terminal in self._open.values() if terminal.at_a_prompt}
+
+    def any_job(self, processes: list[procfs.Process]) -> bool:
         shells = {terminal.pid for terminal in self._open.values()}
         return any(p.session in shells and p.pid not in shells and not p.ended for p in processes)
 
@@ -241,11 +250,12 @@ class Terminals:
 
     async def export(self, stream: Stream) -> None:
         for terminal in [*self._open.values()]:
-            await stream.send(terminal.describe())
+            folder = procfs.link(terminal.pid, "cwd")
+            await stream.send(terminal.describe() | ({"cwd": folder} if folder.isprintable() else {}))
             await stream.send(terminal.scrollback.repaint())
 
     async def seed(self, stream: Stream) -> Message:
-        """Start a terminal below the screen of one whose processes were lost."""
+        """Start a terminal below the screen, and in the folder, of one whose processes were lost."""
         earlier = b"".join([item async for item in stream if isinstance(item, bytes)])
         if stream.args["name"] not in self._open:
             self._start(stream.args, earlier)
@@ -268,6 +278,10 @@ class Terminals:
                     await terminal.type(item)
                 elif item.get("type") == "resize":
                     terminal.resize(item)
+
+
+def _first_usable(*folders: str | None) -> str:
+    return next((each for each in folders if each and os.path.isdir(each) and os.access(each, os.X_OK)), "/")
 
 
 def _new_id() -> str:

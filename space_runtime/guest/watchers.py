@@ -1,15 +1,14 @@
 """Watchers: what happens in a folder, from inotify."""
 
 import asyncio
-import ctypes
 import os
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from space_runtime.guest.account import absolute
 from space_runtime.guest.files import UPLOAD_PREFIX, Files
 from space_runtime.guest.waiting import Changes
+from space_runtime.host import inotify
 from space_runtime.wire import Message, Stream, WireError
 
 MAX_WATCHERS = 64
@@ -17,14 +16,6 @@ _MAX_WAITING = 10_000
 
 _MOVED_TO, _FOLDER_GONE, _OVERFLOW, _IS_FOLDER = 0x80, 0x400 | 0x800, 0x4000, 0x40000000
 _KINDS = {0x2: "write", 0x4: "chmod", 0x40: "rename", _MOVED_TO: "create", 0x100: "create", 0x200: "remove"}
-_HEADER = struct.Struct("iIII")
-_libc = ctypes.CDLL(None, use_errno=True)
-
-
-def _checked(result: int, path: str) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
-    return result
 
 
 class Watcher:
@@ -37,7 +28,7 @@ class Watcher:
         self._files = files
         self._folders: dict[int, str] = {}
         os.listdir(self._root)  # Raises unless it is a folder.
-        self._fd = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), self._root)
+        self._fd = inotify.start()
         try:
             self._watch(self._root, is_new=False)
         except OSError:
@@ -61,11 +52,8 @@ class Watcher:
 
     def catch_up(self) -> None:
         with suppress(BlockingIOError):
-            data, offset = os.read(self._fd, 256 * 1024), 0
-            while offset < len(data):
-                watch, mask, _, length = _HEADER.unpack_from(data, offset)
-                offset += _HEADER.size + length
-                self._hear(watch, mask, os.fsdecode(data[offset - length : offset].rstrip(b"\0")))
+            for watch, mask, name in inotify.read(self._fd):
+                self._hear(watch, mask, os.fsdecode(name))
             self.changes.announce()
 
     def _hear(self, watch: int, mask: int, name: str) -> None:
@@ -81,7 +69,7 @@ class Watcher:
             self._tell(path, each)
         if kind in ("rename", "remove") and mask & _IS_FOLDER:
             for below in [each for each, at in self._folders.items() if f"{at}/".startswith(f"{path}/")]:
-                _libc.inotify_rm_watch(self._fd, below)
+                inotify.unwatch(self._fd, below)
                 del self._folders[below]
         if self._recursive and kind == "create" and mask & _IS_FOLDER:
             with suppress(OSError):
@@ -93,9 +81,7 @@ class Watcher:
         while waiting:
             with suppress(FileNotFoundError):
                 folder = waiting.pop()
-                watch = _checked(
-                    _libc.inotify_add_watch(self._fd, os.fsencode(folder), sum(_KINDS) | _FOLDER_GONE), folder
-                )
+                watch = inotify.watch(self._fd, folder, sum(_KINDS) | _FOLDER_GONE)
                 self._folders[watch] = folder
                 for entry in os.scandir(folder) if self._recursive else ():
                     if is_new and not entry.name.startswith(UPLOAD_PREFIX):

@@ -14,6 +14,7 @@ _AT_FDCWD, _AT_EMPTY_PATH = -100, 0x1000
 # These three have the same numbers on every architecture.
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH, _MOUNT_ATTR_IDMAP = 1, 4, 0x100000
+_KCMP, _KCMP_FILES = {"x86_64": 312, "aarch64": 272}.get(os.uname().machine), 2
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -37,7 +38,9 @@ def unmount(target: os.PathLike[str]) -> None:
     try:
         call("umount2", os.fsencode(target), _MNT_DETACH | _UMOUNT_NOFOLLOW)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOENT):
+        # A node that runs only pods may have no right to mount.
+        is_bare = error.errno == errno.EPERM and not os.path.ismount(target)
+        if error.errno not in (errno.EINVAL, errno.ENOENT) and not is_bare:
             raise
 
 
@@ -55,3 +58,8 @@ def bind_with_mapped_ids(source: os.PathLike[str], target: os.PathLike[str], use
 def prctl(option: int, *values: int) -> None:
     padded = [*values, 0, 0, 0, 0][:4]
     call("prctl", option, *map(ctypes.c_ulong, padded))
+
+
+def share_open_files(first: int, second: int) -> bool:
+    """Whether two processes have one table of open files. False where the kernel won't tell."""
+    return bool(_KCMP) and _libc.syscall(_KCMP, first, second, _KCMP_FILES, 0, 0) == 0

@@ -11,10 +11,12 @@ from space_runtime.host import libc, seccomp
 from space_runtime.host.identity import SANDBOX_IDS, Identity
 
 
-def enter_new(identity: Identity) -> None:
+def enter_new(identity: Identity, *, keep_groups: bool = False) -> None:
     """Move this process into a new mount namespace and, unless it is root, a new user namespace."""
     if identity.mode == "subordinate":
         _unshare_with_subordinate_ids(identity)
+        if not keep_groups:
+            os.setgroups([])
     elif identity.mode == "single":
         _unshare_with_one_id()
         seccomp.ignore_chown()
@@ -71,4 +73,3 @@ def _unshare_with_subordinate_ids(identity: Identity) -> None:
         _, complaint = mapper.communicate(b"\n")
     if mapper.returncode:
         raise OSError(f"Subordinate ids could not be mapped: {complaint.decode(errors='replace').strip()}")
-    os.setgroups([])

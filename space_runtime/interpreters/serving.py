@@ -92,7 +92,7 @@ def serve(run: Callable[[dict[str, Any]], None]) -> None:
     sys.stdout = open(1, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
     pid = os.getpid()
     signal.signal(signal.SIGINT, _interrupts.handle)
-    _send({"type": "ready"})
+    _send({"type": "ready", "alarm": False})
     for line in os.fdopen(_REQUESTS, "rb"):
         request = json.loads(line)
         _set_variables(request["changed_env"])
@@ -110,4 +110,4 @@ def serve(run: Callable[[dict[str, Any]], None]) -> None:
             os._exit(0)  # The child of a fork has run off the end of its cell.
         signal.signal(signal.SIGINT, _interrupts.handle)
         _set_variables(usual)
-        _send({"type": "done"})
+        _send({"type": "done", "alarm": any(signal.getitimer(signal.ITIMER_REAL))})

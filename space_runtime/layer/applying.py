@@ -35,12 +35,12 @@ class Applying:
         self._linked: dict[bytes, Inode] = {}
 
     def run(self, root: Entry) -> None:
-        """Call it after a walk."""
+        """The mirror must be up to date."""
         mirror = self._mirror
         mirror.distrust_unsure()
         mirror.open.clear()
         mirror.settle_links()
-        self._linked = {inode.link_group: inode for inode in mirror.inodes.values() if inode.link_group}
+        self._linked = {inode.link_group: inode for inode in mirror.linked}
         # Removals come first: they free space, and tell which hard-linked files stay.
         self._remove_extras(root)
         mirror.forget_nameless()
@@ -152,7 +152,9 @@ class Applying:
         for folder, name, inode in mirror.located(mirror.suspects):
             status = os.lstat(name, dir_fd=_opened(self._cursor, folder))
             inode.signature, inode.links = metadata.signature(status), status.st_nlink
+            mirror.newest_ctime = max(mirror.newest_ctime, status.st_ctime_ns)
         mirror.suspects.clear()
+        mirror.doubtful.clear()
 
     def _finish_folders(self) -> None:
         mirror = self._mirror
@@ -172,7 +174,7 @@ class Applying:
 
     def _wait_for_new_ctime(self) -> None:
         """From then on any change shows in a file's signature, so none has to be read again."""
-        newest = max((inode.signature[-1] for inode in self._mirror.inodes.values()), default=0)
+        newest = self._mirror.newest_ctime
         deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         while metadata.file_clock() <= metadata.settles_at(newest) and time.monotonic() < deadline:
             time.sleep(0.002)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from space_runtime.host import libc
 from space_runtime.layer import handles
 
 _DELETED = b" (deleted)"
@@ -35,16 +36,20 @@ def in_use_by(pids: Iterable[int], *, count_deleted: bool = True) -> InUse:
     writing: set[OpenFile] = set()
     mapped: set[OpenFile] = set()
     deleted: dict[int, int] = {}
-    complete = True
+    complete, first = True, 0
     for pid in pids:
         try:
-            process, maps = _live_thread(pid)
-            mapped.update(_mappings(process, maps))
-            for file, size, writable in _open_files(process, count_deleted):
+            thread, maps = _live_thread(pid)
+            mapped.update(_mappings(f"/proc/{thread}", maps))
+            # All of gVisor's processes share its kernel's open files, which may be thousands.
+            if first and libc.share_open_files(first, thread):
+                continue
+            for file, size, writable in _open_files(thread, count_deleted):
                 if size is not None:
                     deleted[file.inode] = size
                 elif writable:
                     writing.add(file)
+            first = first or thread
         except (FileNotFoundError, ProcessLookupError):
             continue
         except PermissionError:
@@ -52,7 +57,7 @@ def in_use_by(pids: Iterable[int], *, count_deleted: bool = True) -> InUse:
     return InUse(frozenset(writing), frozenset(mapped), sum(deleted.values()), complete)
 
 
-def _live_thread(pid: int) -> tuple[str, bytes]:
+def _live_thread(pid: int) -> tuple[int, bytes]:
     """A process whose first thread has ended shows nothing under its own number."""
     for thread in (pid, *map(int, os.listdir(f"/proc/{pid}/task"))):
         with (
@@ -60,7 +65,7 @@ def _live_thread(pid: int) -> tuple[str, bytes]:
             open(f"/proc/{thread}/maps", "rb") as file,
         ):
             if maps := file.read():
-                return f"/proc/{thread}", maps
+                return thread, maps
     raise ProcessLookupError
 
 
@@ -85,29 +90,29 @@ def _could_become_writable(process: str, span: bytes) -> bool:
         return True
 
 
-def _open_files(process: str, read_only_too: bool) -> Iterator[tuple[OpenFile, int | None, bool]]:
+def _open_files(thread: int, read_only_too: bool) -> Iterator[tuple[OpenFile, int | None, bool]]:
     """Each regular file, the space that it takes if it has no name left, and whether it is writable."""
-    for number in os.listdir(f"{process}/fd"):
-        link = f"{process}/fd/{number}"
-        try:
-            if not (read_only_too or os.lstat(link).st_mode & stat.S_IWUSR):
+    with handles.closing(os.open(f"/proc/{thread}/fd", os.O_RDONLY | os.O_DIRECTORY)) as table:
+        for number in os.listdir(table):
+            try:
+                writable = bool(os.lstat(number, dir_fd=table).st_mode & stat.S_IWUSR)
+                if not (writable or read_only_too):
+                    continue
+                status = os.stat(number, dir_fd=table)
+                if not stat.S_ISREG(status.st_mode):
+                    continue
+                if status.st_nlink:
+                    yield OpenFile(status.st_ino, _path(table, number) if writable else None), None, writable
+                elif handles.file_system(f"/proc/{thread}/fd/{number}") == handles.OVERLAYFS:
+                    yield OpenFile(status.st_ino, None), status.st_blocks * 512, False
+            except PermissionError:
+                raise
+            except OSError:
                 continue
-            status = os.stat(link)
-            if not stat.S_ISREG(status.st_mode):
-                continue
-            if status.st_nlink:
-                writable = bool(os.lstat(link).st_mode & stat.S_IWUSR)
-                yield OpenFile(status.st_ino, _path(link) if writable else None), None, writable
-            elif handles.file_system(link) == handles.OVERLAYFS:
-                yield OpenFile(status.st_ino, None), status.st_blocks * 512, False
-        except PermissionError:
-            raise
-        except OSError:
-            continue
 
 
-def _path(link: str) -> bytes | None:
+def _path(table: int, number: str) -> bytes | None:
     with contextlib.suppress(OSError):  # Too long to be told.
-        path = os.readlink(os.fsencode(link))
+        path = os.readlink(number.encode(), dir_fd=table)
         return None if path.endswith(_DELETED) else path
     return None

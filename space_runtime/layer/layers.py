@@ -23,6 +23,9 @@ from space_runtime.store.writer import Receipt
 SMALL_LAYER_NAMES = 2000
 WALK_REST_FACTOR = 50
 
+_KEPT_RECEIPTS = 256
+# Than to find out which files are open.
+_QUICKER_TO_CHECK_ALL = 300
 _MEASURING_REST_FACTOR = 4
 _MEASURING_WAIT_SECONDS = 0.25
 
@@ -38,13 +41,18 @@ class Layer:
         # Every address in the mirror is part of this tree, if there is one.
         self._tree: str | None = None
         self._receipt: Receipt | None = None
+        # Those of earlier trees spare the capture after a rewind a check of every address.
+        self._receipts: dict[str, Receipt] = {}
         self._used_bytes = 0
         # As of the last `used_bytes`. Each name costs this process some 400 bytes.
         self.names = 0
         self._measure_again_at = 0.0
 
     def track(self, merged: Path) -> None:
-        """Follow changes, once the overlay is mounted at `merged`. Without this, each capture is a walk."""
+        """Follow changes, once the overlay is mounted at `merged`. Without this, each capture is a walk.
+
+        Nothing may write between an `apply` and this.
+        """
         with self._one_job, self._mirror_lock:
             self._scanner.track(Path(merged))
 
@@ -53,13 +61,18 @@ class Layer:
         with self._one_job, self._mirror_lock:
             self._scanner.close()
 
+    def note_thaw(self) -> None:
+        """Call it before a sandbox runs on after an exhaustive capture. It never waits."""
+        self._scanner.thawed = True
+
     def capture(
         self, writer: Writer, in_use: Callable[[], InUse] = InUse, *, exhaustive: bool = False
     ) -> str:
         """Store the layer and return its tree's address. Exact if nothing writes meanwhile.
 
         Call it while the sandbox runs, then with the same writer while it is frozen: the second call
-        costs what changed in between. `exhaustive` adds a walk, for a save after which the layer goes.
+        costs what changed in between. `exhaustive` is for a sandbox that is to stay frozen: it
+        adds a walk, unless the events show that none is needed.
         """
         with self._one_job, self._mirror_lock:
             first_call = writer.receipt is not self._receipt
@@ -69,30 +82,37 @@ class Layer:
             listed_at = metadata.file_clock()
             use = in_use()
             scanner = self._scanner
-            scanner.refresh(walk=exhaustive or not use.complete)
+            (scanner.refresh_exactly if exhaustive else scanner.refresh)(walk=not use.complete)
             if scanner.names_appeared and self._can_afford_walk(first_call):
                 scanner.refresh(walk=True)
             self._tree = Saving(scanner, self._mirror_lock, writer, use, listed_at).run()
+            self._receipts.pop(self._tree, None)
+            self._receipts[self._tree] = writer.receipt
+            if len(self._receipts) > _KEPT_RECEIPTS:
+                del self._receipts[next(iter(self._receipts))]
             return self._tree
 
     def apply(self, vault: Vault, tree: str | None) -> None:
         """Make the folder equal to `tree`, or empty, and touch only what differs.
 
         Unmount the overlay first, and call `track` again afterwards. After a failure, call it again.
+        A `close` before it costs a walk.
         """
         empty = Entry(EntryType.FOLDER, 0o755, mtime_ns=time.time_ns())
         root = vault.folders.root(parse_address(tree)) if tree else empty
         with self._one_job, self._mirror_lock:
-            self._scanner.close()
             self._tree = self._receipt = None
             self._upper.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
-                self._scanner.refresh(walk=True)
+                self._scanner.refresh_exactly()
+                self._scanner.close()
                 with Cursor(self._upper) as cursor, Cursor(self._upper) as link_cursor:
                     Applying(self._scanner.mirror, vault, cursor, link_cursor).run(root)
             except BaseException:
+                self._scanner.close()
                 self._scanner = Scanner(self._upper)
                 raise
+            self._scanner.at_rest = True
             self._tree, self._measure_again_at = tree, 0.0
 
     def is_touched(self) -> bool:
@@ -100,6 +120,21 @@ class Layer:
         with self._one_job, self._mirror_lock:
             self._scanner.refresh()
             return bool(self._scanner.mirror.edited)
+
+    def unchanged_tree(self, in_use: Callable[[], InUse]) -> str | None:
+        """The tree of the last capture or `apply`, if a capture now would find just that."""
+        with self._one_job, self._mirror_lock:
+            scanner, mirror = self._scanner, self._scanner.mirror
+            if len(mirror.inodes) <= _QUICKER_TO_CHECK_ALL:
+                mirror.suspects.update(mirror.inodes.values())
+            elif (use := in_use()).complete and not use.mapped and all(file.path for file in use.writing):
+                mirror.suspects.update(mirror.open, *map(mirror.match, use.writing))
+            else:
+                return None
+            scanner.refresh()
+            must_walk = scanner.names_appeared and self._can_afford_walk(first_call=True)
+            in_doubt = must_walk or mirror.unsure or not scanner.stamps_mapped_writes
+            return None if in_doubt or mirror.edited or mirror.unread else self._tree
 
     def used_bytes(self, in_use: Callable[[], InUse] | None = None) -> int:
         """The space that the layer takes on disk. It costs what changed since the last look.
@@ -116,7 +151,7 @@ class Layer:
                 with contextlib.suppress(FileNotFoundError):  # The layer was just removed.
                     self._scanner.refresh()
                 self._used_bytes = mirror.blocks * 512
-                self.names = sum(len(folder.children) for folder in mirror.folders)
+                self.names = mirror.names
             finally:
                 self._mirror_lock.release()
             if (spent := time.monotonic() - began) > _MEASURING_WAIT_SECONDS:
@@ -125,7 +160,7 @@ class Layer:
 
     def _check_cached_addresses(self, writer: Writer) -> None:
         """They may come from a writer that never committed, or have been collected since."""
-        if self._tree and writer.keep(self._tree, self._receipt):
+        if self._tree and writer.keep(self._tree, self._receipts.get(self._tree)):
             return
         mirror = self._scanner.mirror
         for folder in mirror.folders:

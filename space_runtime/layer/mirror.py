@@ -14,7 +14,7 @@ class Mirror:
         self.root = Folder(None, b"", 0)
         self.folders = {self.root}
         self.inodes: dict[int, Inode] = {}
-        self.blocks = 0
+        self.blocks = self.names = self.newest_ctime = 0
         self.edited: set[Folder] = set()
         # Files whose content must be read.
         self.unread: set[Inode] = set()
@@ -26,6 +26,10 @@ class Mirror:
         self.copied_up: set[Inode] = set()
         # Inodes to look at again, although no event named them.
         self.suspects: set[Inode] = set()
+        # Files that may change without an event: through a name that is gone, or a mapping left behind.
+        self.doubtful: set[Inode] = set()
+        # Files that have several names.
+        self.linked: set[Inode] = set()
         self._relinked: set[Inode] = set()
         self._nameless: set[Inode] = set()
         self._on_drop = on_drop
@@ -60,6 +64,7 @@ class Mirror:
     def add_folder(self, parent: Folder, name: bytes, number: int) -> Folder:
         self.drop(parent, name)
         folder = parent.children[name] = Folder(parent, name, number)
+        self.names += 1
         self.folders.add(folder)
         self.edited.add(folder)
         self.mark(parent, name)
@@ -67,8 +72,8 @@ class Mirror:
 
     def see(self, folder: Folder, name: bytes, status: os.stat_result, target: bytes = b"") -> Inode:
         """Record anything but a folder. `target` is a symlink's."""
-        if stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
-            inode = WHITEOUT if stat.S_ISCHR(status.st_mode) and status.st_rdev == 0 else DEVICE
+        if (kind := stat.S_IFMT(status.st_mode)) in (stat.S_IFCHR, stat.S_IFBLK):
+            inode = WHITEOUT if kind == stat.S_IFCHR and status.st_rdev == 0 else DEVICE
         else:
             inode = self.inodes.get(status.st_ino) or self.inodes.setdefault(
                 status.st_ino, Inode(status.st_ino)
@@ -77,6 +82,7 @@ class Mirror:
         if folder.children.get(name) is not inode:
             self.drop(folder, name)
             folder.children[name] = inode
+            self.names += 1
             self.mark(folder, name)
             if inode not in (WHITEOUT, DEVICE):
                 if inode.names or inode.link_group:
@@ -95,6 +101,7 @@ class Mirror:
         waiting = [(folder, name, node)]
         while waiting:
             parent, name, node = waiting.pop()
+            self.names -= 1
             if isinstance(node, Folder):
                 waiting += ((node, *child) for child in node.children.items())
                 node.children.clear()
@@ -107,10 +114,14 @@ class Mirror:
                 self._relinked.add(node)
                 # It may have been written through the name that is gone.
                 (self.suspects if node.names else self._nameless).add(node)
+                self.doubtful.add(node)
 
     def forget_nameless(self) -> None:
         """Not at once, so that the files of a moved folder are known again at their new place."""
-        groups = self.unread, self.unsure, self.open, self.copied_up, self.suspects, self._relinked
+        groups = (
+            *(self.unread, self.unsure, self.open, self.copied_up),
+            *(self.suspects, self.doubtful, self.linked, self._relinked),
+        )
         while self._nameless:
             if not (inode := self._nameless.pop()).names:
                 self._count(inode, 0)
@@ -125,6 +136,7 @@ class Mirror:
             digests = [folder.path_digest(name) for folder, name in inode.names]
             if (group := min(digests) if len(digests) > 1 else b"") != inode.link_group:
                 inode.link_group = group
+                (self.linked.add if group else self.linked.discard)(inode)
                 self.mark_names(inode)
 
     def match(self, file: OpenFile) -> set[Inode]:
@@ -156,6 +168,8 @@ class Mirror:
     def _update(self, inode: Inode, status: os.stat_result, target: bytes) -> None:
         self._count(inode, status.st_blocks)
         inode.links = status.st_nlink
+        if status.st_ctime_ns > self.newest_ctime:
+            self.newest_ctime = status.st_ctime_ns
         previous, inode.signature = inode.signature, metadata.signature(status)
         if stat.S_ISREG(status.st_mode):
             if inode.signature != previous:

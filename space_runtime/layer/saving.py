@@ -1,15 +1,14 @@
 """One capture: read the files that changed, then store the folders above them."""
 
-import contextlib
 import os
 import threading
-from collections.abc import Iterator
 
 from space_runtime.layer import handles, metadata
 from space_runtime.layer.in_use import InUse
 from space_runtime.layer.nodes import Cursor, Folder, Inode, in_tree_order
+from space_runtime.layer.read_ahead import reading_ahead
 from space_runtime.layer.scanner import Scanner
-from space_runtime.store import Writer, content
+from space_runtime.store import Writer
 
 # The last round keeps the lock, so that a busy sandbox can't prolong a capture for ever.
 _ROUNDS = 3
@@ -33,7 +32,7 @@ class Saving:
         with Cursor(self._scanner.upper) as cursor:
             for rounds_left in reversed(range(_ROUNDS)):
                 missed = False
-                for folder, name, inode in mirror.located(mirror.unread):
+                for folder, name, inode in reading_ahead(mirror.located(mirror.unread), cursor):
                     if inode in mirror.unread:
                         missed |= not self._read(cursor, folder, name, share_lock=rounds_left > 0)
                 if missed and rounds_left:
@@ -64,18 +63,14 @@ class Saving:
         parent = cursor.open(folder)
         if parent is None or (handle := handles.open_regular(parent, name)) is None:
             return False
-        with handles.closing(handle):
+        try:
             status = os.fstat(handle)
             inode = mirror.see(folder, name, status)
             xattr_names = metadata.xattr_names(handle)
-            xattrs = metadata.user_xattrs(handle, xattr_names)
-            mirror.unread.discard(inode)
-            try:
-                with _released(self._lock) if share_lock else contextlib.nullcontext():
-                    address, size = self._writer.put_pieces(content.file_pieces(handle), content.FILE_CHUNK)
-            except BaseException:
-                mirror.unread.add(inode)
-                raise
+            xattrs = metadata.user_xattrs(handle, xattr_names) if xattr_names else ()
+            address, size = self._put(inode, handle, status.st_size, share_lock)
+        finally:
+            os.close(handle)
         if inode.names:
             copied_up = metadata.ORIGIN in xattr_names
             (mirror.copied_up.add if copied_up else mirror.copied_up.discard)(inode)
@@ -85,6 +80,21 @@ class Saving:
             inode.entry = metadata.describe(status, address, size, xattrs)
             mirror.mark_names(inode)
         return True
+
+    def _put(self, inode: Inode, handle: int, size: int, share_lock: bool) -> tuple[bytes, int]:
+        """Sharing the lock lets the disk limit be watched during a long capture."""
+        self._mirror.unread.discard(inode)
+        try:
+            if not share_lock:
+                return self._writer.put_layer_file(handle, size)
+            self._lock.release()
+            try:
+                return self._writer.put_layer_file(handle, size)
+            finally:
+                self._lock.acquire()
+        except BaseException:
+            self._mirror.unread.add(inode)
+            raise
 
     def _can_trust(self, inode: Inode, status: os.stat_result, copied_up: bool) -> bool:
         """Will the next change show in the signature? Only a page's first write through a mapping does."""
@@ -106,13 +116,3 @@ class Saving:
                     mirror.mark(folder.parent, folder.name)
         mirror.edited.clear()
         return self._writer.put_tree(mirror.root.entry._replace(data=mirror.root.address or b""))
-
-
-@contextlib.contextmanager
-def _released(lock: threading.Lock) -> Iterator[None]:
-    """Lets the disk limit be watched during a long capture."""
-    lock.release()
-    try:
-        yield
-    finally:
-        lock.acquire()

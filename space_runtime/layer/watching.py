@@ -4,27 +4,24 @@ import contextlib
 import functools
 import os
 import select
-import struct
 import threading
 import time
 from pathlib import Path
 
-from space_runtime.host import libc
+from space_runtime.host import inotify
+from space_runtime.host.inotify import ATTRIB, CLOSE_WRITE, CREATE, DELETE, MODIFY, MOVED_FROM, MOVED_TO
 from space_runtime.layer import handles
 from space_runtime.layer.nodes import Folder
 
-MODIFY, ATTRIB, CLOSE_WRITE = 0x2, 0x4, 0x8
-MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x40, 0x80, 0x100, 0x200
 APPEARED = CREATE | MOVED_TO
 REPLACED = APPEARED | MOVED_FROM | DELETE
-EVERYTHING = MODIFY | ATTRIB | CLOSE_WRITE | REPLACED
+WRITTEN = MODIFY | ATTRIB | CLOSE_WRITE
+EVERYTHING = WRITTEN | REPLACED
 
 # Beyond this many changed names, a walk is no dearer than remembering them.
 MOST_NAMES = 200_000
 
-_OVERFLOW, _IGNORED, _ADD_TO_MASK = 0x4000, 0x8000, 0x20000000
-_EVENT = struct.Struct("iIII")
-_MOST_READS_AT_ONCE = 256
+_MOST_READS_AT_ONCE = 64
 _PAUSE_SECONDS = 0.005
 
 Events = dict[Folder, dict[bytes, int]]
@@ -32,7 +29,7 @@ Events = dict[Folder, dict[bytes, int]]
 
 class _Hub:
     def __init__(self) -> None:
-        self.handle = libc.call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+        self.handle = inotify.start()
         self.lock = threading.Lock()
         self.watchers: set[Watcher] = set()
         self.owners: dict[int, tuple[Watcher, Folder]] = {}
@@ -50,19 +47,16 @@ class _Hub:
         """Holding the lock, take in at least what was queued before the call."""
         for _ in range(_MOST_READS_AT_ONCE):
             try:
-                data = os.read(self.handle, 2**16)
+                events = list(inotify.read(self.handle))
             except BlockingIOError:
                 return
-            offset = 0
-            while offset < len(data):
-                watch, mask, _, length = _EVENT.unpack_from(data, offset)
-                offset += _EVENT.size + length
-                if mask & _OVERFLOW:
+            for watch, mask, name in events:
+                if mask & inotify.OVERFLOW:
                     self._lose()
-                elif mask & _IGNORED:
+                elif mask & (inotify.IGNORED | inotify.UNMOUNTED):
                     self.owners.pop(watch, None)
                 elif owner := self.owners.get(watch):
-                    owner[0].note(owner[1], data[offset - length : offset].rstrip(b"\0"), mask)
+                    owner[0].note(owner[1], name, mask)
         self._lose()
 
     def _lose(self) -> None:
@@ -88,7 +82,10 @@ class Watcher:
         with _hub_lock:
             self._hub: _Hub = _hub_for(os.getpid())
         self.lost = False
+        # A name came and went before it was looked at. It may have been a hard link, to any file.
+        self.name_passed = False
         self._events: Events = {}
+        self._taken: Events = {}
         self._names = 0
         self._watches: dict[Folder, list[int]] = {}
         self._most = most_watches()
@@ -101,14 +98,14 @@ class Watcher:
         Only the upper side tells of copy-ups and whiteouts. But it is silent on writes before Linux 6.5,
         and since then may report them under another hard link's name, even one that is gone.
         """
-        masks = {upper: EVERYTHING, merged: MODIFY | ATTRIB | CLOSE_WRITE | _ADD_TO_MASK}
+        masks = {upper: EVERYTHING, merged: WRITTEN | inotify.ADD_TO_MASK}
         hub = self._hub
         with hub.lock:
             if folder not in self._watches and (len(self._watches) + 1) * len(masks) > self._most:
                 return False
             for handle, mask in masks.items():
                 try:
-                    watch = libc.call("inotify_add_watch", hub.handle, handles.path_of(handle).encode(), mask)
+                    watch = inotify.watch(hub.handle, handles.path_of(handle), mask)
                 except OSError:
                     return False
                 if watch not in self._watches.setdefault(folder, []):
@@ -125,23 +122,31 @@ class Watcher:
                 # A moved folder keeps its watch, which may belong to its new place by now.
                 if hub.owners.get(watch) == (self, folder):
                     del hub.owners[watch]
-                    with contextlib.suppress(OSError):
-                        libc.call("inotify_rm_watch", hub.handle, watch)
+                    inotify.unwatch(hub.handle, watch)
 
     def note(self, folder: Folder, name: bytes, mask: int) -> None:
         names = self._events.setdefault(folder, {})
         self._names += name not in names
-        names[name] = names.get(name, 0) | mask
+        before = names.get(name, 0)
+        names[name] = before | mask
+        # One that is only moved away appears elsewhere.
+        if mask & (DELETE | MOVED_TO) and (before | self._taken.get(folder, {}).get(name, 0)) & APPEARED:
+            self.name_passed = True
         if self._names > MOST_NAMES:
             self._events, self._names, self.lost = {}, 0, True
 
     def take(self) -> tuple[Events, bool]:
-        """All events up to now, and whether some were lost."""
+        """All events up to now, and whether some were lost. Call `looked` after looking at their names."""
         with self._hub.lock:
             self._hub.drain()
-            taken = self._events, self.lost
+            self._taken, lost = self._events, self.lost
             self._events, self._names, self.lost = {}, 0, False
-        return taken
+        return self._taken, lost
+
+    def looked(self) -> None:
+        with self._hub.lock:
+            self._hub.drain()
+            self._taken = {}
 
     def close(self) -> None:
         for folder in list(self._watches):

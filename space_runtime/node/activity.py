@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from space_runtime.node.guest_link import GuestLink
@@ -11,6 +12,8 @@ from space_runtime.node.unsaved import Unsaved
 from space_runtime.wire import Message
 
 _SAMPLE_SECONDS = 5
+# Far less than the store's grace.
+_UNLISTED_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,10 @@ class Activity:
         # The layer as last stored, and as last put into a snapshot. They differ after a look at the changes.
         self.stored_tree: str | None = None
         self._snapshot_tree: str | None = None
+        self._unlisted = "", 0.0
         self._layer_touched = layer_touched
+        self._not_reading = asyncio.Event()
+        self._not_reading.set()
         self._runs = self._runs_at_files = self._runs_at_memory = self._runs_at_sample = 0
         self._cpu_seconds, self._sampled_at = 0.0, time.monotonic()
         self._listening: set[asyncio.Task[None]] = set()
@@ -58,6 +64,15 @@ class Activity:
     def mark(self) -> Mark:
         return Mark(time.monotonic(), self._runs)
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around a capture of the layer, up to the setting of `stored_tree`."""
+        self._not_reading.clear()
+        try:
+            yield
+        finally:
+            self._not_reading.set()
+
     def saved(self, mark: Mark, *, memory: bool) -> None:
         """Memory that could not be saved counts too: trying again is of no use until something has run."""
         self._snapshot_tree = self.stored_tree
@@ -66,6 +81,13 @@ class Activity:
             self._runs_at_memory = mark.runs
         self.journal.acquit(mark.at)
         self.unsaved.captured(mark.at)
+
+    def note_unlisted(self, tree: str) -> None:
+        """It was committed, though no snapshot keeps it."""
+        self._unlisted = tree, time.monotonic()
+
+    def is_still_stored(self, tree: str | None) -> bool:
+        return tree == self._unlisted[0] and time.monotonic() - self._unlisted[1] < _UNLISTED_SECONDS
 
     def start_over(self) -> None:
         """The session's state was replaced by a stored one."""
@@ -76,5 +98,9 @@ class Activity:
         self._runs += 1
         self.unsaved.command_ended()
 
-    def _has_changes(self) -> bool:
-        return self.stored_tree != self._snapshot_tree or self._layer_touched()
+    async def _has_changes(self) -> bool:
+        if self.stored_tree != self._snapshot_tree or await asyncio.to_thread(self._layer_touched):
+            return True
+        # A capture that has taken the changes meanwhile has left the layer looking untouched.
+        await self._not_reading.wait()
+        return self.stored_tree != self._snapshot_tree

@@ -14,8 +14,9 @@ from space_runtime.node import health
 from space_runtime.node.backends.base import BackendError
 from space_runtime.node.leases import Leases, Receipts
 from space_runtime.node.limits import Limits
-from space_runtime.node.machine import printable
 from space_runtime.node.network.outlet import Outlet
+from space_runtime.node.pool import Pool
+from space_runtime.node.printable import printable
 from space_runtime.node.record import Record
 from space_runtime.node.session import Session
 from space_runtime.node.site import Site
@@ -28,7 +29,14 @@ _SESSION_NAME = re.compile(r"[0-9A-Za-z][0-9A-Za-z_-]{0,63}")
 
 
 class Agent:
-    def __init__(self, site: Site, folder: Path, changed: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        site: Site,
+        folder: Path,
+        changed: Callable[[str], None] = lambda _: None,
+        pool: Pool | None = None,
+    ) -> None:
+        self._pool = pool or Pool(site, folder, size=0)
         self._site = site
         self._folder = folder
         self._changed = changed
@@ -57,6 +65,11 @@ class Agent:
     def holds_sandboxes(self) -> bool:
         return bool(self._unrecovered) or any(session.record.sandbox for session in self._sessions.values())
 
+    def sandbox_ids(self) -> set[str] | None:
+        if self._unrecovered:
+            return None
+        return {sandbox.id for session in self._sessions.values() if (sandbox := session.record.sandbox)}
+
     def health(self) -> Message:
         sandboxes = sum(session.record.sandbox is not None for session in self._sessions.values())
         return health.measure(self._folder.parent, sandboxes)
@@ -82,6 +95,9 @@ class Agent:
                 if name in self._sessions:
                     self._leases.note(name, vault)
             return {}
+        elif stream.op == "session.tree":
+            known = self._sessions.get(stream.args["session"])
+            return {"tree": known and await known.unchanged_tree(stream.args["listed"])}
         elif stream.op == "session.guest":
             if not (held := self._sessions.get(stream.args["session"])):
                 raise WireError("not_running", "The session is not running.")
@@ -191,17 +207,24 @@ class Agent:
         self._receipts.discard(args["session"])
         if lease := self._leases.get(args["session"]):
             lease.held, lease.receipt = False, None
+        is_new = args["session"] not in self._sessions and not args.get("manifest")
         session = self._sessions.get(args["session"]) or self._hold(
             args["session"],
             Record(args["epoch"], spec["backend"], spec["template"], Limits.from_spec(spec["limits"])),
         )
+        warm = False
         try:
-            if not await session.carry_on(args["epoch"]):
-                await session.start(args["epoch"], spec, await self._vault(args), args.get("manifest"))
+            with self._pool.giving_way():
+                if not await session.carry_on(args["epoch"]):
+                    vault = await self._vault(args)
+                    if is_new and (spare := self._pool.take(spec)):
+                        warm = await session.start_warm(args["epoch"], spec, spare)
+                    if not warm:
+                        await session.start(args["epoch"], spec, vault, args.get("manifest"))
         finally:
             if not session.record.owns_files:
                 await self._let_go(session)
-        return {"processes_lost": session.record.processes_lost}
+        return {"processes_lost": session.record.processes_lost, "warm": warm}
 
     async def _snapshot(self, args: Message) -> Message:
         return await self._held(args).snapshot(await self._vault(args), args)

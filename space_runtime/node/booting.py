@@ -3,17 +3,18 @@
 import asyncio
 import errno
 import logging
-import shutil
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Awaitable, Callable
 
 from space_runtime.node import views
 from space_runtime.node.backends.base import Backend, BackendError, Plan
-from space_runtime.node.machine import Machine, printable
+from space_runtime.node.fetching import Fetching
+from space_runtime.node.inside.layer import InnerLayer
+from space_runtime.node.inside.machine import machine_type
+from space_runtime.node.machine import Machine
+from space_runtime.node.printable import printable
 from space_runtime.node.record import Record
 from space_runtime.node.site import Site
 from space_runtime.node.workspace import Workspace
-from space_runtime.setup.guest_tree import GUEST_COMMAND, GUEST_PLACE, INTERPRETER_PLACE
 from space_runtime.store import CorruptData, Manifest, MemoryImage, Vault
 from space_runtime.wire import WireError
 
@@ -33,7 +34,9 @@ class Booting:
         workspace: Workspace,
         env: dict[str, str],
         equip: Callable[[Machine], None],
+        inner: InnerLayer | None = None,
     ) -> None:
+        self._inner = inner
         self._session = session
         self._site = site
         self._record = record
@@ -42,22 +45,31 @@ class Booting:
         self._equip = equip
         self._backend: Backend = site.backends[record.backend]
 
-    async def run(self, vault: Vault, manifest: Manifest | None) -> Machine:
-        """The layer already holds the right files. Sets the record's `processes_lost`.
+    async def run(
+        self,
+        vault: Vault,
+        manifest: Manifest | None,
+        fetching: Fetching,
+        brief: Callable[[], Awaitable[None]],
+    ) -> Machine:
+        """A layer on the host already holds the right files. Sets the record's `processes_lost`.
 
         A store that is out of reach, or a full disk, fails the start: the next one may get the memory.
         """
         record = self._record
         if manifest and manifest.memory:
             try:
-                return await self._from_memory(vault, manifest.memory)
+                return await self._from_memory(fetching, manifest.memory)
             except (BackendError, CorruptData, OSError) as error:
                 if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise
                 log.warning("Session %s lost its memory: %s", self._session, printable(error))
                 record.processes_lost = self._explain(manifest.memory, error)
             # Its processes may have run, and written, before they were given up.
-            await asyncio.to_thread(self._workspace.fill, vault, manifest.tree)
+            if self._inner:
+                await asyncio.to_thread(self._workspace.remove)
+            else:
+                await asyncio.to_thread(self._workspace.fill, vault, manifest.tree)
         elif manifest:
             record.processes_lost = "The snapshot holds files only."
         screens = None
@@ -66,30 +78,36 @@ class Booting:
                 screens = await asyncio.to_thread(vault.read_bytes, manifest.terminals)
             except CorruptData as error:
                 log.warning("Session %s lost its terminals' screens: %s", self._session, error)
-        machine = await self._start(self._site.interpreter, self._site.guest, image=None)
+        machine = await self.from_files(vault)
         if screens:
+            await brief()  # A shell keeps the variables that it starts with.
             await views.seed(machine.link, screens)
         return machine
 
-    async def _from_memory(self, vault: Vault, memory: MemoryImage) -> Machine:
+    async def from_files(self, vault: Vault | None) -> Machine:
+        """It needs no vault where the files are already in place."""
+        in_place = self._backend.keeps_files(self._workspace.kept)
+        return await self._start(self._site.interpreter, self._site.guest, None, None if in_place else vault)
+
+    async def _from_memory(self, fetching: Fetching, memory: MemoryImage) -> Machine:
         if memory.backend != self._backend.name:
             raise BackendError(f"It was saved by the {memory.backend} backend.")
-        image = self._workspace.folder / "image"
-        try:
-            await asyncio.to_thread(_fetch, vault, memory, image)
-            return await self._start(memory.interpreter, memory.guest, image)
-        finally:
-            await asyncio.to_thread(shutil.rmtree, image, ignore_errors=True)
+        return await self._start(memory.interpreter, memory.guest, fetching)
 
-    async def _start(self, interpreter: str, guest: str, image: Path | None) -> Machine:
+    async def _start(
+        self, interpreter: str, guest: str, fetching: Fetching | None, fill_from: Vault | None = None
+    ) -> Machine:
         record, workspace = self._record, self._workspace
-        machine = Machine.new(
+        machine = machine_type(self._backend).new(
             self._session, self._site, self._backend, record.limits, workspace.folder / "run"
         )
         self._equip(machine)
         record.sandbox, record.interpreter, record.guest = machine.sandbox, interpreter, guest
         try:
-            await machine.start(await asyncio.to_thread(self._prepare), self._env, image)
+            plan = await asyncio.to_thread(self._prepare)  # While the image is still on its way.
+            await machine.start(plan, self._env, fetching.image if fetching else None)
+            if self._inner and fill_from:
+                await self._inner.fill(machine.link, fill_from)
         except BaseException:
             await machine.destroy(WireError("start_failed", "The sandbox did not start."))
             await asyncio.to_thread(workspace.unmount_root)
@@ -100,9 +118,11 @@ class Booting:
     def _prepare(self) -> Plan:
         record, workspace, folder_of = self._record, self._workspace, self._site.folder_of
         record.save(workspace.folder)
-        workspace.mount_root(folder_of(record.template), self._backend.root_id_map())
-        mounts = {INTERPRETER_PLACE: folder_of(record.interpreter), GUEST_PLACE: folder_of(record.guest)}
-        return Plan(workspace.root, mounts, GUEST_COMMAND, record.limits)
+        root = folder_of(record.template)
+        if self._backend.sees_layer:
+            workspace.mount_root(root, self._backend.root_id_map())
+            root = workspace.root
+        return self._site.plan(root, record.interpreter, record.guest, record.limits, workspace.kept)
 
     def _explain(self, memory: MemoryImage, error: Exception) -> str:
         here = self._backend.runtime()
@@ -112,11 +132,3 @@ class Booting:
         if changed and memory.backend == self._backend.name and isinstance(error, BackendError):
             return f"The snapshot's memory was saved with {' and '.join(changed)}, and did not load here."
         return f"The snapshot's memory could not be loaded. {printable(error)}"
-
-
-def _fetch(vault: Vault, memory: MemoryImage, image: Path) -> None:
-    shutil.rmtree(image, ignore_errors=True)
-    image.mkdir()
-    for name, address in memory.files.items():
-        with (image / Path(name).name).open("xb") as file:
-            vault.write_to(address, file.fileno())

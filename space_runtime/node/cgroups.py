@@ -67,12 +67,12 @@ class Cgroup:
     async def remove(self) -> None:
         for folder in self._distinct():
             # Killed processes leave their group a moment after they end.
-            for _ in range(500):
+            for _ in range(2500):
                 with suppress(OSError):
                     os.rmdir(folder)
                 if not os.path.exists(folder):
                     break
-                await asyncio.sleep(0.01)
+                await asyncio.sleep(0.002)
 
     def _distinct(self) -> list[str]:
         return list(dict.fromkeys(self.folders.values()))

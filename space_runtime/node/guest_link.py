@@ -8,7 +8,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -51,7 +51,9 @@ def open_complaints(folder: Path) -> BinaryIO:
 class GuestLink(asyncio.Protocol):
     """Good for one connection: from `connect` to `close`, or until the guest breaks the protocol."""
 
-    def __init__(self, handler: Handler | None = None) -> None:
+    def __init__(self, handler: Handler | None = None, rouse: Callable[[], None] = lambda: None) -> None:
+        self._rouse = rouse
+        self._writes = 0
         self._sync = Frame(Kind.SYNC, 0, os.urandom(16)).encode()
         self._unsynced: bytes | None = b""
         self._channel = Channel(
@@ -87,8 +89,15 @@ class GuestLink(asyncio.Protocol):
         return self._channel.open(op, **args)
 
     async def ask(self, op: str, timeout: float, /, **args: Any) -> Message:
+        return (await self.ask_last(op, timeout, **args))[0]
+
+    async def ask_last(self, op: str, timeout: float, /, **args: Any) -> tuple[Message, bool]:
+        """Also says whether the question is still the last thing that was sent."""
         try:
-            return await asyncio.wait_for(self._channel.call(op, **args), timeout)
+            async with asyncio.timeout(timeout):
+                with self.open(op, **args) as stream:
+                    writes = self._writes
+                    return await stream.reply(), writes == self._writes
         except TimeoutError:
             raise WireError(
                 "unresponsive", f"The sandbox did not answer within {timeout:g} seconds."
@@ -121,11 +130,13 @@ class GuestLink(asyncio.Protocol):
 
     def _write(self, data: bytes) -> None:
         if self._writer and not self._writer.is_closing():
+            self._writes += 1
             self._writer.write(data)
+            self._rouse()
             if self._writer.get_write_buffer_size() > _MAX_UNSENT:
                 error = WireError("interrupted", "The sandbox stopped reading.")
                 asyncio.get_running_loop().call_soon(self.close, error)
 
 
 def _died() -> WireError:
-    return WireError("sandbox_died", "The sandbox stopped unexpectedly. Its files are safe.")
+    return WireError("sandbox_died", "The sandbox stopped unexpectedly.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from space_runtime.host import namespaces
 from space_runtime.host.identity import Identity
 from space_runtime.node import processes
+from space_runtime.setup import microvm
 from space_runtime.setup.cache import write_atomically
 
 
@@ -26,7 +27,8 @@ class Keeper:
                 namespaces.join(pid, self._identity)
                 return True
             self.dismiss()
-        namespaces.enter_new(self._identity)
+        # A group may be what lets this user open /dev/kvm. Sandboxes on the host's kernel drop it themselves.
+        namespaces.enter_new(self._identity, keep_groups=microvm.is_wanted(os.environ))
         # It stays only once it has been noted down, so that no crash leaves one that nobody knows of.
         self._child = subprocess.Popen(
             ["/bin/sh", "-c", "read noted && exec sleep 2147483647"],

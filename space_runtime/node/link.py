@@ -15,6 +15,7 @@ from websockets.typing import Subprotocol
 
 from space_runtime.wire import NODE_PROTOCOL, Channel, Handler, Message, ProtocolError, Stream, WireError
 from space_runtime.wire.framing import MAX_PAYLOAD
+from space_runtime.wire.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
@@ -110,13 +111,13 @@ class PortalLink:
         self, socket: ClientConnection, handler: Handler, converse: Callable[[Channel], Awaitable[None]]
     ) -> None:
         # The streams' windows bound this queue.
-        outbox: asyncio.Queue[bytes] = asyncio.Queue()
-        self._channel = channel = Channel(outbox.put_nowait, dialer=True, handler=handler)
+        outbox = Outbox()
+        self._channel = channel = Channel(outbox.put, dialer=True, handler=handler)
         self._connected.set()
 
         async def send() -> None:
             while True:
-                await socket.send(await outbox.get())
+                await socket.send(await outbox.take())
 
         async def talk() -> None:
             await converse(channel)

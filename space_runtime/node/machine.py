@@ -10,14 +10,14 @@ from typing import Any
 
 from space_runtime.layer import InUse, in_use_by
 from space_runtime.node import guest_link, processes
-from space_runtime.node.backends.base import Backend, BackendError, Plan, Sandbox
+from space_runtime.node.backends.base import Backend, BackendError, Image, Plan, Sandbox
+from space_runtime.node.cgroups import Cgroup
+from space_runtime.node.dozing import Dozing
 from space_runtime.node.guest_link import GuestLink
-from space_runtime.node.limits import MIB, Limits
+from space_runtime.node.limits import Limits
+from space_runtime.node.printable import printable
 from space_runtime.node.site import Site
 from space_runtime.wire import Handler, WireError
-
-# Giving up on a restore costs its processes, and a busy host can be this slow.
-HELLO_SECONDS = 120
 
 
 class Machine:
@@ -25,10 +25,14 @@ class Machine:
         self.backend = backend
         self.sandbox = sandbox
         self.limits = limits
+        self.dozing = Dozing(backend, sandbox)
         self.link = GuestLink()
         self.link.close(WireError("not_running", "The sandbox has not answered yet."))
         self.on_connect: Callable[[GuestLink], None] = lambda link: None
+        self.on_thaw: Callable[[], None] = lambda: None
         self.handler: Handler | None = None
+        # Raises while the node may run nothing.
+        self.check_lease: Callable[[], None] = lambda: None
         self.freezes = 0
         self.frozen = False
         # While this is set, nothing thaws it.
@@ -39,15 +43,22 @@ class Machine:
     @classmethod
     def new(cls, session: str, site: Site, backend: Backend, limits: Limits, folder: Path) -> "Machine":
         name = f"space-{os.urandom(10).hex()}"
-        sandbox = Sandbox(name, str(folder), str(backend.program), site.cgroups.child(name))
-        return cls(session, backend, sandbox, limits)
+        cgroup = site.cgroups.child(name) if backend.is_local else Cgroup()
+        return cls(session, backend, Sandbox(name, str(folder), str(backend.program), cgroup), limits)
 
-    async def start(self, plan: Plan, env: dict[str, str], image: Path | None) -> None:
+    @property
+    def alive(self) -> bool:
+        return self.backend.is_alive(self.sandbox)
+
+    async def kill(self) -> None:
+        await self.backend.kill(self.sandbox)
+
+    async def start(self, plan: Plan, env: dict[str, str], image: Image | None) -> None:
         """Return once the guest answers. After a failure, call `destroy`."""
         folder = Path(self.sandbox.folder)
         folder.mkdir()
         self.sandbox.cgroup.create(
-            memory_bytes=self.limits.memory_mb * MIB + self.backend.memory_overhead,
+            memory_bytes=self.backend.host_memory(self.limits),
             tasks=self.backend.host_tasks(self.limits),
         )
         with ExitStack() as stack:
@@ -57,17 +68,22 @@ class Machine:
                     self.sandbox.pid = await self.backend.start(self.sandbox, plan, stdio, image)
                 self.sandbox.birth = processes.birth(self.sandbox.pid)
                 self.sandbox.cgroup.limit_cpu(self.limits.cpus)
-                await self.connect(env=env)
+                await self.connect(None if image else self.backend.hello_seconds, env=env)
             except (BackendError, WireError) as error:
-                said = (complaints.read(65536) or b"").decode(errors="replace").strip()[-400:]
-                raise BackendError(said or str(error)) from None
+                said = (complaints.read(65536) or b"").decode(errors="replace")
+                raise BackendError(self.backend.gist(said).strip()[-300:] or str(error)) from None
 
-    async def connect(self, timeout: float = HELLO_SECONDS, **more: Any) -> None:
+    async def assign(self, session: str, folder: Path, env: dict[str, str]) -> None:
+        """Make a spare, whose folder has been moved, a session's own."""
+        self._session, self.sandbox.folder = session, str(folder)
+        await self.connect(env=env)
+
+    async def connect(self, timeout: float | None = None, **more: Any) -> None:
         self.link.close(WireError("interrupted", "The link to the sandbox was made anew."))
-        self.link = GuestLink(self.handler)
+        self.link = GuestLink(self.handler, self.dozing.rouse)
         await self.link.connect(
             Path(self.sandbox.folder),
-            timeout,
+            timeout or Backend.hello_seconds,
             session=self._session,
             single_id=self.backend.identity.mode == "single",
             max_processes=self.limits.processes,
@@ -78,13 +94,20 @@ class Machine:
     async def freeze(self) -> None:
         async with self._moving:
             self.freezes, self.frozen = self.freezes + 1, True
+            self.dozing.rouse()
             # The quota would stretch the stall.
             self.sandbox.cgroup.limit_cpu(None)
             await self.backend.freeze(self.sandbox)
 
+    async def halt(self) -> None:
+        """Freeze it for long, whatever its guest says."""
+        await self.freeze()
+        self.park()
+
     async def thaw(self) -> None:
         async with self._moving:
             if not self.fenced:
+                self.on_thaw()
                 self.sandbox.cgroup.limit_cpu(self.limits.cpus)
                 await self.backend.thaw(self.sandbox)
                 self.frozen = False
@@ -101,6 +124,12 @@ class Machine:
         self.sandbox.cgroup.limit_cpu(self.limits.cpus)
         self.backend.park(self.sandbox)
 
+    async def save_memory(self, image: Path, held_bytes: int) -> None:
+        await self.backend.save_memory(self.sandbox, image, held_bytes)
+
+    async def until_it_stirs(self) -> None:
+        await self.backend.until_it_stirs(self.sandbox)
+
     def files_in_use(self) -> InUse:
         return in_use_by(processes.family(self.sandbox.pid))
 
@@ -108,7 +137,17 @@ class Machine:
         return in_use_by(processes.family(self.sandbox.pid), count_deleted=False)
 
     async def explain_failed_save(self, error: Exception) -> str:
-        """Name the process and file in the way, if there are any. The sandbox must be thawed."""
+        """Name the process and file in the way, if there are any. It is frozen before and after."""
+        await self.thaw()
+        try:
+            return await self._name_blocker() or self._failed_save(error)
+        finally:
+            await self.freeze()
+
+    def _failed_save(self, error: Exception) -> str:
+        return f"Memory could not be saved. {printable(error)}"
+
+    async def _name_blocker(self) -> str | None:
         with suppress(WireError, KeyError, TypeError, IndexError):
             blocker = (await self.link.ask("process.blockers", 5))["blockers"][0]
             process, pid, path = (printable(blocker[key]) for key in ("process", "pid", "path"))
@@ -116,22 +155,16 @@ class Machine:
                 f"Memory could not be saved, because {process} (process {pid}) still uses {path}, which was "
                 "deleted. It can be saved again once that process lets go of it or ends."
             )
-        return f"Memory could not be saved. {printable(error)}"
+        return None
 
     def when_gone(self, then: Callable[["Machine"], Awaitable[None]]) -> asyncio.Task[None]:
         async def wait() -> None:
-            if self.sandbox.alive:
-                await processes.exited(self.sandbox.pid)
+            await self.backend.until_gone(self.sandbox)
             await then(self)
 
         return asyncio.create_task(wait())
 
     async def destroy(self, why: WireError) -> None:
         self.link.close(why)
-        await self.sandbox.destroy()
+        await self.backend.destroy(self.sandbox)
         await asyncio.to_thread(shutil.rmtree, self.sandbox.folder, ignore_errors=True)
-
-
-def printable(value: object) -> str:
-    """Text from a sandbox, made short and safe to put in a message or a log line."""
-    return "".join(character if character.isprintable() else "?" for character in str(value)[:300])

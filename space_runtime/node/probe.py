@@ -4,14 +4,16 @@ import asyncio
 import json
 import os
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 from space_runtime.layer import remove_tree
 from space_runtime.node import cgroups
 from space_runtime.node.agent import Agent
-from space_runtime.node.backends.base import Backend
+from space_runtime.node.backends.base import Backend, BackendError, Plan
 from space_runtime.node.fence import Fence
+from space_runtime.node.limits import Limits
 from space_runtime.node.link import PortalLink
 from space_runtime.node.network.outside import Outside
 from space_runtime.node.site import BACKENDS, Site
@@ -23,10 +25,6 @@ from space_runtime.store import open_store
 from space_runtime.wire import WireError
 
 _LIMITS = {"memory_mb": 256, "cpus": 2, "processes": 64, "disk_mb": 64}
-_FIXES = {
-    "gvisor": "Put a runsc from 2024 or later on PATH. Inside a container, run that container privileged.",
-    "namespaces": "It needs bubblewrap 0.8, user namespaces and Linux 5.11 (5.19 when run as root).",
-}
 
 
 async def equip(site: Site, kit: Kit, scratch: Path, wanted: list[str], *, remember: bool) -> list[Problem]:
@@ -40,11 +38,9 @@ async def equip(site: Site, kit: Kit, scratch: Path, wanted: list[str], *, remem
     site.interpreter = kit.interpreter
     interpreter = await asyncio.to_thread(site.folder_of, kit.interpreter)
     site.guest = kit.guest or await asyncio.to_thread(guest_tree.publish, site.public, interpreter)
-    candidates = {"gvisor": kit.runsc, "namespaces": kit.bwrap}
-    names = [name for name in BACKENDS if name in wanted and candidates[name] and name not in site.backends]
-    results = await asyncio.gather(
-        *(_choose(site, kit.template, name, candidates[name], scratch, remember) for name in names)
-    )
+    missing = [name for name in BACKENDS if name in wanted and name not in site.backends]
+    offers = filter(None, (BACKENDS[name].candidates(kit, site.identity) for name in missing))
+    results = await asyncio.gather(*(_choose(site, kit.template, each, scratch, remember) for each in offers))
     working = site.backends | {result.name: result for result in results if isinstance(result, Backend)}
     site.backends = {name: working[name] for name in BACKENDS if name in working}
     await clear(site, scratch)
@@ -52,7 +48,7 @@ async def equip(site: Site, kit: Kit, scratch: Path, wanted: list[str], *, remem
 
 
 async def clear(site: Site, scratch: Path) -> None:
-    """A node may have died in the middle of its probes."""
+    """A node may have died in the middle of its probes, or with a warm pool."""
     leftovers = Agent(site, scratch / "sessions")
     await leftovers.recover(same_namespaces=False)
     await leftovers.release_all()
@@ -61,25 +57,53 @@ async def clear(site: Site, scratch: Path) -> None:
 
 
 async def _choose(
-    site: Site, template: str, name: str, programs: list[Path], scratch: Path, remember: bool
+    site: Site, template: str, candidates: list[Backend], scratch: Path, remember: bool
 ) -> Backend | Problem:
-    candidates = [(str(path), _modified(path)) for path in programs]
-    memo = private_folder(site.cache / "probes") / f"{name}-{fingerprint(candidates)}.json"
-    conditions = _conditions(site, template, scratch)
+    name, variants = candidates[0].name, [backend.variant for backend in candidates]
+    memo = private_folder(site.cache / "probes") / f"{name}-{fingerprint(variants)}.json"
+    conditions, proven = _conditions(site, template, scratch), None
     with suppress(OSError, ValueError, KeyError):
         last = json.loads(memo.read_text())
         # Some builds fail by hanging, so what worked last time goes first.
-        programs = sorted(programs, key=lambda path: str(path) != last["chosen"])
+        candidates = sorted(candidates, key=lambda backend: backend.variant != last["chosen"])
         if remember and last["conditions"] == conditions:
-            return BACKENDS[name](programs[0], site.identity)
-    memo.unlink(missing_ok=True)
-    failure = ""
-    for program in programs:
-        backend = BACKENDS[name](program, site.identity)
-        if not (failure := await _try(replace(site, backends={name: backend}), template, name, scratch)):
-            write_atomically(memo, json.dumps({"conditions": conditions, "chosen": str(program)}))
+            proven = last["chosen"]
+    failures = []
+    for backend in candidates:
+        if not (failure := await _prepare(site, template, backend, scratch)) and backend.variant != proven:
+            memo.unlink(missing_ok=True)
+            if not (
+                failure := await _try(
+                    replace(site, backends={name: _on_trial(backend)}), template, name, scratch
+                )
+            ):
+                write_atomically(memo, json.dumps({"conditions": conditions, "chosen": backend.variant}))
+        if not failure:
             return backend
-    return Problem(f"The {name} backend can't run here. {failure}", _FIXES[name])
+        failures.append(failure)
+        await backend.leave()
+    return Problem(f"The {name} backend can't run here. {failures[-1]}", candidates[0].fix)
+
+
+def _on_trial(backend: Backend) -> Backend:
+    if backend.trial_seconds:
+        backend = copy(backend)
+        backend.hello_seconds = backend.trial_seconds or backend.hello_seconds
+    return backend
+
+
+async def _prepare(site: Site, template: str, backend: Backend, scratch: Path) -> str:
+    """Return what went wrong, or nothing."""
+
+    def plan() -> Plan:
+        root = site.folder_of(template)
+        return site.plan(root, site.interpreter, site.guest, Limits.from_spec(_LIMITS), scratch)
+
+    try:
+        await backend.prepare(await asyncio.to_thread(plan), site.name)
+    except BackendError as error:
+        return str(error)
+    return ""
 
 
 def _conditions(site: Site, template: str, scratch: Path) -> str:
@@ -114,7 +138,3 @@ def apart(site: Site, store: Path) -> Site:
     """The portal knows nothing of a probe's sandbox."""
     outside = Outside(PortalLink(), site.outside.upstream)
     return replace(site, store=open_store(str(store)), outside=outside, fence=Fence())
-
-
-def _modified(path: Path) -> int:
-    return path.stat().st_mtime_ns if path.exists() else 0

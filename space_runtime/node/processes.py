@@ -6,8 +6,10 @@ import signal
 import stat
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,23 @@ class ProgramFailed(Exception):
     pass
 
 
-async def run(argv: Sequence[str | Path], *, timeout: float, **options: Any) -> None:
-    """Run a program to its end. It has a session of its own, so it finishes even if the node doesn't."""
+async def run(
+    argv: Sequence[str | Path], *, timeout: float, confine: Callable[[], None] | None = None, **options: Any
+) -> None:
+    """Run a program to its end. It has a session of its own, so it finishes even if the node doesn't.
+
+    `confine` sets what the program inherits from a thread, such as a filter of system calls.
+    """
     with tempfile.TemporaryFile() as complaints:
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": complaints, **options}
-        child = subprocess.Popen(argv, start_new_session=True, **options)
+        start = partial(subprocess.Popen, argv, start_new_session=True, **options)
+        if confine:
+            # Popen's own hook would copy the node's whole address space.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(confine).result()
+                child = thread.submit(start).result()
+        else:
+            child = start()
         try:
             await asyncio.wait_for(exited(child.pid), timeout)
         except TimeoutError:
@@ -74,14 +88,16 @@ def birth(pid: int) -> str | None:
     return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}:{int(fields[19])}"
 
 
+def has_argument(pid: int, marker: str) -> bool:
+    try:
+        return marker.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+    except OSError:
+        return False
+
+
 def with_argument(marker: str) -> list[int]:
     """Finds a sandbox's processes even if the node died before it could note their ids."""
-    found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError):
-            if marker.encode() in Path(f"/proc/{name}/cmdline").read_bytes().split(b"\0"):
-                found.append(int(name))
-    return found
+    return [pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if has_argument(pid, marker)]
 
 
 def children(pid: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import platform
 import resource
@@ -15,7 +16,7 @@ from pathlib import Path
 
 from space_runtime.egress import BadHost
 from space_runtime.host import identity
-from space_runtime.node import probe, registries, survey
+from space_runtime.node import pool, probe, registries, survey
 from space_runtime.node.agent import Agent
 from space_runtime.node.fence import Fence
 from space_runtime.node.gateway import Upstream
@@ -25,10 +26,13 @@ from space_runtime.node.link import PortalLink
 from space_runtime.node.network.outside import Outside
 from space_runtime.node.remote_store import RemoteBlobs
 from space_runtime.node.site import BACKENDS, Site
+from space_runtime.setup.cache import write_atomically
 from space_runtime.setup.kit import Kit, Problem
 from space_runtime.setup.machine import namespaces_fix
 from space_runtime.store import Store, StoreError, open_store
 from space_runtime.wire import Message, WireError
+
+log = logging.getLogger(__name__)
 
 _PROBE_AGAIN_SECONDS = (10, 30, 120, 600, 3600)
 _SINGLE_ID_LOSS = (
@@ -48,9 +52,11 @@ class Node:
         store = Store(self._remote) if store_folder is None else open_store(store_folder)
         fence = Fence(leased=self._joined)
         self._site = Site(identity.detect(), store, store.public_vault(), kit.cache, outside, fence=fence)
+        self._site.name = _name_of(folder)
         self._keeper = Keeper(folder, self._site.identity)
+        self._pool = pool.Pool(self._site, folder / "pool" / "sessions", self._pool_size())
         self._agent = Agent(
-            self._site, folder / "sessions", lambda name: self._link.tell("changed", session=name)
+            self._site, folder / "sessions", lambda name: self._link.tell("changed", session=name), self._pool
         )
         self._link.on_drop = self._agent.forget_rights
         fence.on_close = self._agent.fence_all
@@ -58,7 +64,9 @@ class Node:
         self._base: Message | None = None
         self._base_changed = asyncio.Event()
         self._failed_probes: list[Problem] = []
-        names = os.environ.get("SPACE_BACKENDS") or ",".join(BACKENDS)
+        usual = (name for name, backend in BACKENDS.items() if backend.is_on_by_default(os.environ))
+        names = os.environ.get("SPACE_BACKENDS") or ",".join(usual)
+        self._tending: dict[str, asyncio.Task[None]] = {}
         self._wanted = [name.strip() for name in names.split(",")]
         self._entered = self._same_namespaces = False
 
@@ -68,6 +76,14 @@ class Node:
         except BadHost as error:
             # Going on without it could send traffic around the operator's proxy.
             sys.exit(f"The gateway can't start. {error}")
+
+    def _pool_size(self) -> int:
+        size = os.environ.get(pool.SETTING) or str(pool.DEFAULT_SIZE)
+        if size.isdecimal() and len(size) < 10 and int(size) <= pool.MAX_SIZE:
+            return int(size)
+        what = f"{pool.SETTING} is {size!r}, so no sandboxes are kept warm."
+        self._problems.append(Problem(what, f"Set it to a number from 0 to {pool.MAX_SIZE}."))
+        return 0
 
     def enter(self) -> None:
         if sys.platform != "linux":
@@ -79,6 +95,10 @@ class Node:
             self._same_namespaces = self._keeper.enter()
             self._entered = True
         except OSError as error:
+            needed = any(BACKENDS[name].is_local for name in self._wanted if name in BACKENDS)
+            if not needed and self._site.identity.mode == "root":
+                self._entered = True  # Root of an unprivileged container, whose sandboxes run elsewhere.
+                return
             what = f"This user can't make the namespaces that sandboxes need ({error})."
             if not any(problem.fix == namespaces_fix() for problem in self._problems):
                 self._problems.append(Problem(what, namespaces_fix()))
@@ -90,10 +110,12 @@ class Node:
     async def report(self) -> None:
         await self._get_ready(remember_probes=False)
         print(json.dumps(self._hello()))
+        await self._leave_backends()
 
     async def clear(self) -> None:
         await self._get_ready(remember_probes=True)
         await self._agent.release_all()
+        await self._leave_backends()
 
     async def serve(self, parent: int | None, pulse: int | None) -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
@@ -112,12 +134,14 @@ class Node:
         )
         watching = asyncio.create_task(self._site.fence.watch())
         probing = asyncio.create_task(self._keep_equipped(stop))
+        pooling = asyncio.create_task(self._pool.run())
         while wanted() and not linked.done() and not probing.done():
             self._show_life(pulse)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), 0.5)
         stop.set()
         self._base_changed.set()
+        self._pool.close()
         try:
             await self._agent.stand_by()  # A save that is under way may need the link.
         finally:
@@ -126,6 +150,13 @@ class Node:
             with suppress(asyncio.CancelledError):
                 await linked
             await probing
+            await pooling
+            await self._leave_backends()
+
+    async def _leave_backends(self) -> None:
+        for task in self._tending.values():
+            task.cancel()
+        await asyncio.gather(*(backend.leave() for backend in self._site.backends.values()))
 
     def _show_life(self, pulse: int | None) -> None:
         """Only this process freezes sandboxes, so its parent replaces it if it is silent for that long."""
@@ -139,6 +170,10 @@ class Node:
         if not self._entered:
             return
         await self._agent.recover(same_namespaces=self._same_namespaces)
+        try:
+            await probe.clear(self._site, self._folder / "pool")
+        except OSError as error:
+            log.warning("An earlier node's warm pool could not be removed: %s", error)
         for name in sorted(set(self._wanted) - BACKENDS.keys()):
             fix = f"Use {' or '.join(BACKENDS)}."
             self._problems.append(Problem(f"SPACE_BACKENDS names {name!r}, which is no backend.", fix))
@@ -153,6 +188,8 @@ class Node:
         except (OSError, StoreError) as error:
             fix = "Check that the data and cache folders have room, and are on ext4, XFS or Btrfs."
             self._failed_probes = [Problem(f"The node could not prepare its sandboxes: {error}", fix)]
+        for name in self._site.backends.keys() - self._tending.keys():
+            self._tending[name] = asyncio.create_task(self._site.backends[name].tend(self._agent.sandbox_ids))
         if self._kit.template and self._site.backends and not registries.is_switched_off(os.environ):
             await self._learn_registries(self._kit.template)
 
@@ -185,6 +222,8 @@ class Node:
                 pauses = iter(_PROBE_AGAIN_SECONDS)
             if self._entered and (not self._joined or await self._fetch_base()):
                 await self._probe(remember=new_base)
+            if new_base:
+                self._pool.forget()
             self._preparing = False
             if self._heartbeat.ready.is_set():
                 self._link.tell("hello", **self._hello())
@@ -225,13 +264,21 @@ class Node:
                 {
                     "name": backend.name,
                     "isolation": backend.isolation,
+                    "level": backend.level,
+                    "diff_from_outside": backend.sees_layer,
                     "memory_snapshots": backend.saves_memory,
                     "losses": [*backend.losses, *everywhere],
-                    "enforcement": self._site.enforcement(),
+                    "enforcement": backend.enforcement(self._site.enforcement()),
                 }
                 for backend in self._site.backends.values()
             ],
         }
+
+
+def _name_of(folder: Path) -> str:
+    if not (note := folder / "name").exists():
+        write_atomically(note, os.urandom(8).hex())
+    return note.read_text()
 
 
 def _version() -> str:

@@ -5,7 +5,7 @@ The next command waits a moment for that snapshot, so that each change names jus
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 _PATIENCE_SECONDS = 0.5
@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 0.5
 class Unsaved:
     def __init__(
         self,
-        has_changes: Callable[[], bool],
+        has_changes: Callable[[], Awaitable[bool]],
         acquit: Callable[[float], None],
         tell_portal: Callable[[], None],
     ) -> None:
@@ -63,8 +63,9 @@ class Unsaved:
         while self._look_again:
             self._look_again, began = False, time.monotonic()
             with suppress(OSError):
-                if await asyncio.to_thread(self._has_changes):
+                if await self._has_changes():
                     self._saved.clear()
                     self._tell_portal()
                 else:
+                    self._patient = True
                     self._acquit(began)

@@ -49,13 +49,13 @@ def count(value: object) -> int:
 
 
 async def _screens(link: GuestLink) -> bytes | None:
-    """A JSON list of {name, cols, rows, screen (base64)}. A guest that won't say holds nothing up."""
+    """A JSON list of {name, cols, rows, cwd, screen (base64)}. A guest that won't say holds nothing up."""
     screens: list[tuple[Message, bytearray]] = []
     with suppress(WireError, TimeoutError), link.open("terminal.export") as stream:
         async with asyncio.timeout(_SECONDS):
             async for item in stream:
                 if isinstance(item, dict) and len(screens) < _MAX_TERMINALS and _is_terminal(item):
-                    screens.append(({key: item[key] for key in ("name", "cols", "rows")}, bytearray()))
+                    screens.append((_kept_of(item), bytearray()))
                 elif isinstance(item, bytes) and screens and len(screens[-1][1]) < _MAX_SCREEN_BYTES:
                     screens[-1][1].extend(item)
                 else:
@@ -73,6 +73,12 @@ async def seed(link: GuestLink, exported: bytes) -> None:
                     await stream.send(screen)
                     stream.end()
                     await stream.reply()
+
+
+def _kept_of(terminal: Message) -> Message:
+    folder = terminal.get("cwd")
+    fits = isinstance(folder, str) and len(folder) <= _MAX_TEXT and folder.isprintable()
+    return {key: terminal[key] for key in ("name", "cols", "rows")} | {"cwd": folder if fits else None}
 
 
 def _is_terminal(item: Message) -> bool:

@@ -4,23 +4,19 @@ Where the kernel can't enforce a limit on memory or disk, this does.
 """
 
 import asyncio
-import os
-import shutil
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
 from space_runtime.node import processes
 from space_runtime.node.activity import Activity
 from space_runtime.node.limits import MIB
-from space_runtime.node.machine import Machine, printable
+from space_runtime.node.machine import Machine
+from space_runtime.node.notices import Notices
+from space_runtime.node.printable import printable
 from space_runtime.node.views import count
 from space_runtime.node.workspace import Workspace
 from space_runtime.wire import Message, WireError
-
-# Snapshots, the database and other sessions need this much of the node's disk.
-HOST_RESERVE = 512 * MIB
 
 # The node keeps each name in its own memory, and hard links take almost no disk.
 MAX_NAMES = 2_000_000
@@ -32,29 +28,15 @@ _WATCHED_LOOK_SECONDS = 0.25
 _ASK_SECONDS = 5
 # A sandbox whose guest can't or won't bring it back under a limit is stopped after this many tries.
 _TRIES = 4
-_QUIET_SECONDS = {"memory": 2, "processes": 60, "disk": 60, "cpu": 900}
 _THROTTLED_LOOKS = 5
+# One look could fall between a key and its echo.
+_RESTING_LOOKS = 2
+# The first look after a save may come before the processes that it woke have gone back to waiting.
+_WOKEN_LOOKS = 2
 
 
 class OverLimit(Exception):
     """The sandbox has to be stopped. The message says why."""
-
-
-class Notices:
-    """The limits that struck one session, over all its sandboxes on this node."""
-
-    def __init__(self, changed: Callable[[], None]) -> None:
-        self.recent: deque[Message] = deque(maxlen=20)
-        self.last_struck: dict[str, float] = {}
-        self._last_told: dict[str, float] = {}
-        self._changed = changed
-
-    def add(self, limit: str, message: str) -> None:
-        now = self.last_struck[limit] = time.time()
-        if now - self._last_told.get(limit, 0) >= _QUIET_SECONDS[limit]:
-            self._last_told[limit] = now
-            self.recent.append({"id": os.urandom(8).hex(), "at": now, "limit": limit, "message": message})
-            self._changed()
 
 
 class Watch:
@@ -80,9 +62,12 @@ class Watch:
         self._refused_forks = self._cgroup.refused_forks()
         self._throttled = self._cgroup.throttled_periods()
         self._throttled_looks = 0
+        self._freezes, self._looks_since_freeze = machine.freezes, _WOKEN_LOOKS
         self._disk_used: int | None = None
         self._names = 0
-        self._tries = {"memory": 0, "disk": 0}
+        self._tries = {"memory": 0, "disk": 0, "processes": 0}
+        kernel_enforces = "memory" in self._cgroup.folders and workspace.has_own_disk
+        self._watched = machine.backend.sees_layer and not kernel_enforces
 
     @property
     def idle_seconds(self) -> float:
@@ -94,30 +79,35 @@ class Watch:
     async def run(self) -> str:
         """Return why the sandbox has to be stopped. A silent guest never delays the looks from outside."""
         asking = asyncio.create_task(self._keep_asking())
-        watched = "memory" not in self._cgroup.folders or not self._workspace.has_own_disk
         try:
             while True:
                 with suppress(OSError):
                     self.read_counters()
-                    await self._look_at_memory()
-                    await self._look_at_disk()
-                    self._look_at_tasks()
-                await asyncio.sleep(_WATCHED_LOOK_SECONDS if watched else _LOOK_SECONDS)
+                    await self._look()
+                await asyncio.sleep(_WATCHED_LOOK_SECONDS if self._watched else _LOOK_SECONDS)
+                await self._machine.dozing.awake.wait()
         except OverLimit as verdict:
             return str(verdict)
         finally:
             asking.cancel()
 
-    async def ask_guest(self) -> None:
+    async def ask_guest(self) -> bool:
+        """Returns whether the guest says that nothing can happen until it is sent something."""
         was_frozen, freezes = self._machine.frozen, self._machine.freezes
+        self._looks_since_freeze = self._looks_since_freeze + 1 if freezes == self._freezes else 0
+        self._freezes, woken = freezes, self._looks_since_freeze < _WOKEN_LOOKS
         try:
-            status = await self._machine.link.ask("status", _ASK_SECONDS)
+            status, is_last = await self._machine.link.ask_last("status", _ASK_SECONDS, woken=woken)
         except WireError:
             # A long save of ours is no sign of work.
             if was_frozen or freezes != self._machine.freezes:
-                return
+                return False
             # Most likely too busy to answer.
             status = {"busy": True, "ran": True, "commands_finished": self.commands_finished}
+            is_last = False
+            await self._hear(None)
+        else:
+            await self._hear(status)
         cpu_seconds = count(status.get("cpu_ms")) / 1000
         self.usage["cpu"] = round(cpu_seconds / max(time.monotonic() - self._asked_at, _LOOK_SECONDS), 2)
         self._asked_at = time.monotonic()
@@ -132,11 +122,12 @@ class Watch:
         if (finished := count(status.get("commands_finished"))) != self.commands_finished:
             self.commands_finished = finished
             self._changed()
+        return is_last and status.get("resting") is True
 
     def read_counters(self) -> None:
         if (kills := self._cgroup.out_of_memory_kills()) > self._kills:
             self._kills = kills
-            self._notices.add("memory", f"{self._over_memory} The largest process was ended.")
+            self._note_memory()
         if (refused := self._cgroup.refused_forks()) > self._refused_forks:
             self._refused_forks = refused
             self._note_processes()
@@ -185,16 +176,31 @@ class Watch:
     def _struck(self, limit: str) -> float:
         return self._notices.last_struck.get(limit, -1)
 
+    def _note_memory(self) -> None:
+        self._notices.add("memory", f"{self._over_memory} The largest process was ended.")
+
     def _note_processes(self) -> None:
         self._notices.add("processes", f"{self._over_processes} No more can start until some end.")
 
+    async def _hear(self, status: Message | None) -> None:
+        """Of each answer of the guest's, or its silence."""
+
+    async def _look(self) -> None:
+        await self._look_at_memory()
+        await self._look_at_disk()
+        self._look_at_tasks()
+
     async def _keep_asking(self) -> None:
+        machine, rests = self._machine, 0
         while True:
-            await asyncio.sleep(_LOOK_SECONDS)
+            may_doze = rests >= _RESTING_LOOKS and machine.backend.dozes and not machine.frozen
+            if not (may_doze and await machine.dozing.nap(distrust=self._watched)):
+                rests = 0 if may_doze else rests
+                await asyncio.sleep(_LOOK_SECONDS)
             if self._machine.link.broken:
                 with suppress(WireError):
                     await self._machine.connect()
-            await self.ask_guest()
+            rests = rests + 1 if await self.ask_guest() else 0
             self._look_at_cpu()
 
     def _look_at_cpu(self) -> None:
@@ -233,11 +239,13 @@ class Watch:
                 "disk", what := f"The session has made more than {MAX_NAMES:,} files and folders."
             )
             raise OverLimit(what)
+        await self._judge_disk(used, self._workspace.host_is_full())
+
+    async def _judge_disk(self, used: int, host_is_full: bool) -> None:
         # A session that is over its limit may go on running, and deleting, as long as it does not grow.
         growing = self._disk_used is not None and used > self._disk_used + MIB
         if self._disk_used is None or growing or used < self._disk_used:
             self._disk_used = used
-        host_is_full = shutil.disk_usage(self._workspace.folder).free < HOST_RESERVE
         if not host_is_full and used <= self._limits.disk_mb * MIB:
             self._tries["disk"] = 0
         elif growing:

@@ -14,9 +14,17 @@ from space_runtime.store import Vault
 
 _BALLAST_FILES, _BALLAST_FILE_BYTES = 16, 32 * 1024
 _TOOL_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-_MKFS = ("mkfs.ext4", "-q", "-m0", "-i8192", "-Elazy_itable_init=1,lazy_journal_init=1,nodiscard")
+# Room to grow and spare superblocks would be nearly all that is written, and nothing here uses them.
+_MKFS = (
+    *("mkfs.ext4", "-q", "-m0", "-i8192", "-Osparse_super2,^resize_inode"),
+    "-Elazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0",
+)
 # With `discard`, what the session deletes is given back to the host.
 _MOUNT = ("mount", "--no-mtab", "-t", "ext4", "-o", "loop,discard,noinit_itable,noatime")
+
+
+# Snapshots, the database and other sessions need this much of the node's disk.
+HOST_RESERVE = 512 * 2**20
 
 
 class Workspace:
@@ -25,6 +33,8 @@ class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.root = folder / "root"
+        # For a backend that holds the layer in its own way.
+        self.kept = folder / "kept"
         self._image = folder / "disk.img"
         self._disk = folder / "disk"
         self._shifted = folder / "shifted-template", folder / "shifted-disk"
@@ -88,7 +98,6 @@ class Workspace:
                         os.posix_fallocate(file.fileno(), 0, _BALLAST_FILE_BYTES)
 
     def unmount_root(self) -> None:
-        self.layer.close()
         for place in (self.root, *self._shifted):
             libc.unmount(place)
 
@@ -96,6 +105,9 @@ class Workspace:
         """Make the layer equal to a stored one. The root must not be mounted."""
         shutil.rmtree(self._ballast, ignore_errors=True)
         self.layer.apply(vault, tree)
+
+    def host_is_full(self, needed: int = HOST_RESERVE) -> bool:
+        return shutil.disk_usage(self.folder).free < needed
 
     def used_bytes(self, in_use: Callable[[], InUse]) -> int:
         """This also brings the layer's count of names up to date."""
@@ -106,14 +118,18 @@ class Workspace:
 
     def is_full(self) -> bool:
         """Only a disk of its own can be."""
+        if not self.has_own_disk:
+            return False
         status = os.statvfs(self._disk)
-        return self.has_own_disk and (status.f_bavail * status.f_frsize < MIB or not status.f_favail)
+        return status.f_bavail * status.f_frsize < MIB or not status.f_favail
 
     def remove(self) -> None:
+        self.layer.close()
         self.unmount_root()
         libc.unmount(self._disk)
         self._image.unlink(missing_ok=True)
         remove_tree(self._disk)
+        remove_tree(self.kept)
 
 
 def can_make_disk_images(scratch: Path) -> bool:

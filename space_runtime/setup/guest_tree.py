@@ -19,14 +19,22 @@ _PACKAGE = Path(__file__).parents[1]
 _SOURCES = (
     "__init__.py",
     "furnishing.py",
+    "sparse.py",
     "wire/*.py",
+    "host/__init__.py",
+    "host/inotify.py",
+    "host/libc.py",
     "guest/*.py",
+    "guest/layer/*.py",
     "guest/bashrc",
     "guest/*.sh",
     "interpreters/*.py",
     "interpreters/*.js",
 )
-_MAIN = "from space_runtime.guest.main import main\n\nmain()\n"
+_BUNDLE = """import sys
+sys.path.insert(0, sys.argv[1])
+from space_runtime.guest.launch import bundle
+bundle(sys.argv[1])"""
 # The commands that a sandbox gets, and their modules.
 _PROGRAMS = {"sudo": "sudo", "space-ask": "ask", "space-unpack-image": "images"}
 _PROGRAM = f"""import sys
@@ -44,13 +52,14 @@ def publish(vault: Vault, interpreter: Path) -> str:
             copy = root / source.relative_to(_PACKAGE.parent)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, copy)
-        (root / "__main__.py").write_text(_MAIN)
+        shutil.copyfile(_PACKAGE / "guest/launch.py", root / "__main__.py")
         (programs := root / "bin").mkdir()
         for name, module in _PROGRAMS.items():
             command = [*interpreter_command(INTERPRETER_PLACE), "-c", _PROGRAM.format(module=module)]
             (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         compile_all = ["-m", "compileall", "-q", "--invalidation-mode=unchecked-hash", "-d", GUEST_PLACE]
-        subprocess.run([*interpreter_command(str(interpreter)), *compile_all, root], check=True, env={})
+        for step in (compile_all, ["-c", _BUNDLE]):
+            subprocess.run([*interpreter_command(str(interpreter)), *step, root], check=True, env={})
         for path in [root, *root.rglob("*")]:
             path.chmod(0o755 if path.is_dir() or path.parent == programs or path.suffix == ".sh" else 0o644)
             os.utime(path, (_FIXED_TIME, _FIXED_TIME))

@@ -38,6 +38,8 @@ class Kit:
     recipe: str | None = None
     # For a node that can't add to the public vault. Otherwise it makes its own.
     guest: str | None = None
+    # The folder with QEMU and a kernel, if the microvm backend is wanted.
+    microvm: Path | None = None
 
     def save(self, path: Path) -> None:
         write_atomically(path, json.dumps(asdict(self), default=str, indent=2))
@@ -54,4 +56,5 @@ class Kit:
             problems=[Problem(problem["what"], problem["fix"]) for problem in saved["problems"]],
             recipe=saved["recipe"],
             guest=saved.get("guest"),
+            microvm=Path(saved["microvm"]) if saved.get("microvm") else None,
         )

@@ -1,17 +1,18 @@
 """Finds, fetches or builds all that a node needs."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 
 from space_runtime.host.identity import Identity, detect
-from space_runtime.setup import machine, template, wheels
+from space_runtime.setup import machine, microvm, template, wheels
 from space_runtime.setup.apt import Apt
 from space_runtime.setup.bundle import STORE, Bundle, damaged
 from space_runtime.setup.cache import Progress, private_folder, require_own, setup_lock
@@ -48,9 +49,11 @@ def prepare(
         return Kit(cache, problems=[Problem(f"The cache can't be used: {error}", _CHECK_CACHE)])
     except SetupError as error:
         return Kit(cache, problems=[error.problem])
-    runsc, bwrap = setup.helper(RUNSC), setup.helper(BWRAP)
+    kit = Kit(
+        cache, None, None, setup.helper(RUNSC), setup.helper(BWRAP), setup.problems, microvm=setup.microvm()
+    )
     if not trees:
-        return Kit(cache, None, None, runsc, bwrap, setup.problems)
+        return kit
     recipe, built = None, None
     if previous and previous.template and previous.interpreter and store:
         kept = Built(previous.template, previous.interpreter)
@@ -66,8 +69,8 @@ def prepare(
                 store.import_public(open_store(cache / "store"))
             recipe, built = wanted.name, made
     if not built:
-        return Kit(cache, None, None, runsc, bwrap, setup.problems)
-    return Kit(cache, built.template, built.interpreter, runsc, bwrap, setup.problems, recipe)
+        return kit
+    return replace(kit, template=built.template, interpreter=built.interpreter, recipe=recipe)
 
 
 def _holds(vault: Vault, built: Built) -> bool:
@@ -110,6 +113,16 @@ class _Preparation:
             if helper.on_path():
                 del self.problems[known:]
         return helper.on_path() + helper.in_cache(self.cache)
+
+    def microvm(self) -> Path | None:
+        if not microvm.is_wanted(os.environ):
+            return None
+        if not (folder := microvm.folder_in(self.cache)).exists():
+            with self.noting("QEMU and a kernel for microVMs could not be fetched."), self._lock():
+                if not folder.exists():
+                    with remembering(self.cache, "microvm", retry=self.retry):
+                        microvm.fetch(folder, self._apt, self.progress)
+        return folder if folder.exists() else None
 
     def _bundled_helper(self, helper: Helper, bundle: Bundle) -> list[Path]:
         found, known = helper.on_path(), len(self.problems)

@@ -154,11 +154,6 @@ class Contents:
         return data.digest() + holes.digest()
 
 
-def same_content(old: Node, new: Node) -> bool:
-    """For one pair. Share a `Contents` among many."""
-    return Contents().same(old, new)
-
-
 def _names(path: str | None) -> list[bytes]:
     return [name for name in posixpath.normpath(b"/" + to_bytes(path or "")).split(b"/") if name]
 

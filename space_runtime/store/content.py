@@ -3,7 +3,6 @@
 Holes and cuts depend on the bytes alone, so equal files get equal addresses however they lay on disk.
 """
 
-import errno
 import itertools
 import os
 import struct
@@ -11,6 +10,8 @@ from collections.abc import Iterable, Iterator
 
 from pyfastcdc import FastCDC
 
+from space_runtime import sparse
+from space_runtime.store.errors import CorruptData
 from space_runtime.store.sealing import Kind, Sink, Source
 
 # Bytes, or the length of a run of zeros.
@@ -19,6 +20,8 @@ Piece = bytes | int
 # Memory changes in scattered pages, where small chunks pay. For files, a smaller index pays more.
 MEMORY_CHUNK = 16 * 1024
 FILE_CHUNK = 64 * 1024
+# Up to this size, a layer's file is one chunk.
+SMALL_FILE = FILE_CHUNK // 4
 
 _PAGE = 4096
 _SMALLEST_HOLE = 16 * _PAGE
@@ -26,34 +29,26 @@ _BLOCK = 2**20
 _ZERO_PAGE = bytes(_PAGE)
 _HOLE = bytes(32)
 _ROW = struct.Struct(">Q32s")
-_AVERAGE_ROWS, _MOST_ROWS = 64, 512
+_FINE_ROWS, _AVERAGE_ROWS, _MOST_ROWS = 8, 64, 512
 
 
 def file_pieces(handle: int) -> Iterator[Piece]:
     """A regular file from its start, up to the size that it has now. Holes are not read."""
-    size, offset = os.fstat(handle).st_size, 0
-    while offset < size:
-        if size - offset > _SMALLEST_HOLE and (start := _next_data(handle, offset, size)) > offset:
-            yield start - offset
-            offset = start
-            continue
-        wanted = min(_BLOCK, size - offset)
-        block = os.pread(handle, wanted, offset)
-        yield block
-        if len(block) < wanted:
-            return
-        offset += wanted
+    return sparse.pieces(handle, os.fstat(handle).st_size, _BLOCK, _SMALLEST_HOLE)
 
 
-def _next_data(handle: int, offset: int, size: int) -> int:
-    try:
-        start = os.lseek(handle, offset, os.SEEK_DATA)
-    except OSError as error:
-        return size if error.errno == errno.ENXIO else offset
-    return min(size, start - start % _PAGE)
+def fine_bytes_of(image_bytes: int) -> int:
+    """How much of a memory image is cut into chunks of about a page.
+
+    Interpreters, whose every step writes here and there, lie at its start; bulk data comes later.
+    In a small image, so many chunks would slow each restore by more than they save.
+    """
+    return 64 * 2**20 if image_bytes > 32 * 2**20 else 0
 
 
-def store(put: Sink, pieces: Iterable[Piece], *, average: int, seed: int) -> tuple[bytes, int]:
+def store(
+    put: Sink, pieces: Iterable[Piece], *, average: int, seed: int, fine_bytes: int = 0
+) -> tuple[bytes, int]:
     """Returns the address and the size. Every piece but the last must be whole pages."""
     lists = _ListBuilder(put)
     chunker: FastCDC | None = None
@@ -64,17 +59,26 @@ def store(put: Sink, pieces: Iterable[Piece], *, average: int, seed: int) -> tup
             rest += piece
             if len(rest) < _BLOCK:
                 continue
+        chunks = _cut_finely(rest, fine_bytes, seed) if fine_bytes > 0 else []
+        rest = rest[sum(map(len, chunks)) :]
         if len(rest) > average // 4:
             chunker = chunker or FastCDC(average, seed=seed)
-            chunks = [bytes(chunk.data) for chunk in chunker.cut_buf(rest)]
-        else:
-            chunks = [rest] if rest else []
+            chunks += (bytes(chunk.data) for chunk in chunker.cut_buf(rest))
+        elif rest:
+            chunks.append(rest)
         rest = chunks.pop() if more_follows else b""
         for chunk in chunks:
+            lists.average_rows = _FINE_ROWS if fine_bytes > 0 else _AVERAGE_ROWS
             lists.add(0, len(chunk), put(Kind.CHUNK, chunk))
+            fine_bytes -= len(chunk)
         if isinstance(piece, int) and piece:
             lists.add(0, piece, _HOLE)
     return lists.finish()
+
+
+def _cut_finely(data: bytes, most: int, seed: int) -> list[bytes]:
+    chunker = FastCDC(_PAGE, min_size=_PAGE // 2, max_size=4 * _PAGE, normalized_chunking=2, seed=seed)
+    return [bytes(chunk.data) for chunk in chunker.cut_buf(data) if chunk.offset < most]
 
 
 def _find_holes(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -108,6 +112,7 @@ def _zero_runs(data: bytes, first_page: int = _PAGE) -> Iterator[Piece]:
 class _ListBuilder:
     def __init__(self, put: Sink) -> None:
         self._put = put
+        self.average_rows = _AVERAGE_ROWS
         self._levels: list[list[tuple[int, bytes]]] = [[]]
 
     def add(self, level: int, size: int, address: bytes) -> None:
@@ -115,7 +120,7 @@ class _ListBuilder:
             self._levels.append([])
         rows = self._levels[level]
         rows.append((size, address))
-        at_cut = address[0] % _AVERAGE_ROWS == 0 and address != _HOLE and len(rows) > 1
+        at_cut = address[0] % self.average_rows == 0 and address != _HOLE and len(rows) > 1
         if at_cut or len(rows) == _MOST_ROWS:
             self._close(level)
 
@@ -135,8 +140,15 @@ class _ListBuilder:
         self.add(level + 1, size, address)
 
 
+def rows(chunk_list: bytes) -> list[tuple[int, bytes | None]]:
+    """The size and address of each child. A hole has no address."""
+    if len(chunk_list) % _ROW.size or len(chunk_list) > _MOST_ROWS * _ROW.size:
+        raise CorruptData("A stored list of chunks is malformed.")
+    return [(size, None if child == _HOLE else child) for size, child in _ROW.iter_unpack(chunk_list) if size]
+
+
 def listed(chunk_list: bytes) -> list[bytes]:
-    return [address for _, address in _ROW.iter_unpack(chunk_list) if address != _HOLE]
+    return [address for _, address in rows(chunk_list) if address]
 
 
 def read_pieces(source: Source, address: bytes, offset: int = 0) -> Iterator[Piece]:
@@ -145,9 +157,9 @@ def read_pieces(source: Source, address: bytes, offset: int = 0) -> Iterator[Pie
         if offset < len(data):
             yield data[offset:]
         return
-    for size, child in _ROW.iter_unpack(data):
+    for size, child in rows(data):
         if offset < size:
-            yield from [size - offset] if child == _HOLE else read_pieces(source, child, offset)
+            yield from read_pieces(source, child, offset) if child else [size - offset]
         offset = max(0, offset - size)
 
 

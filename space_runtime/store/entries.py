@@ -43,7 +43,7 @@ class Entry(NamedTuple):
         fixed = _FIXED.pack(
             self.type, flags, self.mode, self.uid, self.gid, seconds, nanoseconds, self.size, *lengths
         )
-        xattrs = (_XATTR.pack(len(name), len(value)) + name + value for name, value in self.xattrs)
+        xattrs = [_XATTR.pack(len(name), len(value)) + name + value for name, value in self.xattrs]
         return b"".join([fixed, self.data, self.link_group, *xattrs])
 
     @classmethod

@@ -44,6 +44,7 @@ class Index:
         self._lock = threading.RLock()
         self._numbers: dict[str, int] = {}
         self._names: dict[int, str] = {}
+        self._object_bytes: dict[str, int] = {}
         # A place is squeezed into one integer, because there can be millions.
         self._first: dict[bytes, int] = {}
         self._copies: dict[bytes, list[int]] = {}
@@ -110,8 +111,9 @@ class Index:
             return
         number = self._numbers[pack] = next(_serials)
         self._names[number] = pack
-        for row in rows:
-            self._add(row.address, number << 72 | row.kind << 64 | row.offset << 32 | row.length)
+        self._object_bytes[pack] = sum(length for *_, length in rows)
+        for address, kind, offset, length in rows:
+            self._add(address, number << 72 | kind << 64 | offset << 32 | length)
 
     def places(self, address: bytes) -> list[Place]:
         """Every copy that is not known to be damaged."""
@@ -130,6 +132,18 @@ class Index:
     def reusable(self, address: bytes) -> Place | None:
         with self._lock:
             return next((place for place in self.places(address) if place.pack not in self.condemned), None)
+
+    def can_reuse(self, address: bytes) -> bool:
+        """Asked of every chunk of a save."""
+        with self._lock:
+            if address not in self._first:
+                return False
+            all_is_well = not (self.condemned or self._reported or self._damaged_places)
+            return all_is_well or self.reusable(address) is not None
+
+    def condemned_bytes(self) -> int:
+        with self._lock:
+            return sum(self._object_bytes.get(pack, 0) for pack in self.condemned)
 
     def everything(self) -> Iterator[tuple[bytes, Place]]:
         with self._lock:
@@ -189,7 +203,7 @@ class Index:
 
     def _forget(self, packs: set[str]) -> None:
         for pack in packs:
-            del self._names[self._numbers.pop(pack)]
+            del self._names[self._numbers.pop(pack)], self._object_bytes[pack]
         kept = [(address, code) for address, code in self._codes() if code >> 72 in self._names]
         self._first, self._copies = {}, {}
         for address, code in kept:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from space_runtime.store import content
+from space_runtime.store.batching import Batching
 from space_runtime.store.errors import CorruptData, StoreError
 from space_runtime.store.index import Index
 from space_runtime.store.manifest import Manifest
@@ -45,7 +46,8 @@ class Reader:
 
     def write_to(self, address: str, handle: int) -> int:
         """Make an open regular file equal to a stored one, with holes for zeros. Returns its size."""
-        return content.write_sparsely(content.read_pieces(self, parse_address(address)), handle)
+        pieces = Batching(self, self._records, self._index).pieces(parse_address(address))
+        return content.write_sparsely(pieces, handle)
 
     def _read(self, address: bytes) -> tuple[Kind, bytes]:
         return self._index.read(self._records, address)

@@ -50,8 +50,7 @@ class Vault(Reader):
         if condemned or not total:
             return total
         self._index.refresh(self._records)
-        leaving = self._index.condemned
-        return total - sum(place.length for _, place in self._index.everything() if place.pack in leaving)
+        return total - self._index.condemned_bytes()
 
     def address_of(self, pieces: Iterable[content.Piece], average: int) -> bytes:
         """The address that `Writer.put_pieces` would give, without storing anything."""

@@ -1,14 +1,17 @@
 """Adding to a vault, safely beside other writers and a collector."""
 
 import contextlib
+import os
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from space_runtime.store import content, graph
+from space_runtime.store.compressing import Compressed, Compressing
 from space_runtime.store.entries import Entry
 from space_runtime.store.errors import CorruptData, StoreError
 from space_runtime.store.folders import Folders
@@ -42,6 +45,9 @@ class Writer(Reader):
         self._era = index.refresh_to_write(records)
         self._folders = Folders(self)
         self._draft = PackDraft()
+        self._compressing = Compressing()
+        # Compressed, and not yet in the draft. What a failure leaves here is sealed by the next call.
+        self._unsealed: deque[Compressed] = deque()
         self._roots: set[bytes] = set()
         self._packs = self._added = 0
         self.last_pack: str | None = None
@@ -53,7 +59,7 @@ class Writer(Reader):
 
     def __exit__(self, *_: object) -> None:
         with self._lock, contextlib.suppress(StoreError):  # A lease also ends by itself.
-            self._draft = PackDraft()
+            self._draft, self._compressing, self._unsealed = PackDraft(), Compressing(), deque()
             if self._leased and self._records.header() == self._era.header:
                 self._records.save_lease(self._id, None)
             self._leased = False
@@ -64,11 +70,22 @@ class Writer(Reader):
 
     def put_file(self, handle: int) -> str:
         """The whole of an open regular file. This moves its offset."""
-        return self.put_pieces(content.file_pieces(handle), content.MEMORY_CHUNK)[0].hex()
+        fine_bytes = content.fine_bytes_of(os.fstat(handle).st_size)
+        return self.put_pieces(content.file_pieces(handle), content.MEMORY_CHUNK, fine_bytes)[0].hex()
 
-    def put_pieces(self, pieces: Iterable[content.Piece], average: int) -> tuple[bytes, int]:
-        address, size = content.store(self._put, pieces, average=average, seed=self._keys.chunker_seed)
+    def put_pieces(
+        self, pieces: Iterable[content.Piece], average: int, fine_bytes: int = 0
+    ) -> tuple[bytes, int]:
+        seed = self._keys.chunker_seed
+        address, size = content.store(self._put, pieces, average=average, seed=seed, fine_bytes=fine_bytes)
         return self._root(address), size
+
+    def put_layer_file(self, handle: int, size: int) -> tuple[bytes, int]:
+        """An open file of a layer, whose size was just looked at. Returns its address and what was read."""
+        if size > content.SMALL_FILE:
+            return self.put_pieces(content.file_pieces(handle), content.FILE_CHUNK)
+        data = os.pread(handle, size, 0)
+        return self._root(self._put(Kind.CHUNK, data)), len(data)
 
     def put_folder(self, edits: Mapping[bytes, Entry | None], base: bytes | None = None) -> bytes:
         """The folder `base` with some entries set, or removed by None."""
@@ -90,6 +107,7 @@ class Writer(Reader):
         writer's receipt this costs nothing unless a collection came between.
         """
         root = parse_address(address)
+        self._seal_all()
         # Asked of each file after a failed save, so a miss must not list the packs again.
         if root not in self._draft.objects and not self._index.places(root):
             return False
@@ -107,6 +125,7 @@ class Writer(Reader):
         Record the addresses within the collector's grace period, or they may be collected.
         """
         with self._lock:
+            self._seal_all()
             self._flush()
             while (era := self._index.refresh(self._records, only_if_collected=True)) != self._era:
                 self._check_vault(era.header)
@@ -117,9 +136,9 @@ class Writer(Reader):
             added, self._added = self._added, 0
             return added
 
-    def copy(self, address: bytes, kind: Kind, data: bytes) -> None:
+    def copy(self, address: bytes, kind: Kind, data: bytes, frame: bytes | None = None) -> None:
         """Add an object to this writer's packs, whether or not the vault has it already."""
-        sealed = self._keys.seal(kind, address, data)
+        sealed = self._keys.seal(kind, address, data, frame)
         with self._lock:
             self.receipt.era = None
             self._draft.add(address, kind, sealed)
@@ -131,13 +150,34 @@ class Writer(Reader):
         address = self._keys.address(kind, data)
         with self._lock:
             self._renew_lease()
-            known = address in self._draft.objects or self._index.reusable(address)
-        if not known:
-            self.copy(address, kind, data)
+            if address in self._draft.objects or address in self._compressing.objects:
+                return address
+            if self._index.can_reuse(address):
+                return address
+            if not 0 < len(data) <= PACK_BYTES:
+                self.copy(address, kind, data)
+            else:
+                self.receipt.era = None
+                if done := self._compressing.add(address, kind, data):
+                    self._seal(done)
+                if not self._leased and self._draft.size + self._compressing.size >= PACK_BYTES:
+                    self._renew_lease(now=True)
         return address
+
+    def _seal(self, done: list[Compressed]) -> None:
+        self._unsealed += done
+        while self._unsealed:
+            self.copy(*self._unsealed[0])
+            self._unsealed.popleft()
+
+    def _seal_all(self) -> None:
+        with self._lock:
+            self._seal(self._compressing.drain())
 
     def _read(self, address: bytes) -> tuple[Kind, bytes]:
         with self._lock:
+            if waiting := self._compressing.objects.get(address):
+                return waiting
             drafted = self._draft.objects.get(address)
         if drafted is None:
             return super()._read(address)
@@ -151,6 +191,7 @@ class Writer(Reader):
     def _secure(self, roots: Iterable[bytes]) -> None:
         """Copy whatever `roots` need out of condemned packs. Raises if any of it is gone."""
         with self._lock:
+            self._seal_all()
             graph.reachable(self, roots, self._secure_one)
 
     def _secure_one(self, address: bytes) -> Kind:

@@ -1,4 +1,5 @@
 // Behaviour that every signed-in page shares.
+import "./notices.js";
 import "./pairs.js";
 import "./requests.js";
 import { localiseTimes } from "./times.js";

@@ -2,20 +2,19 @@
 import { recall, remember } from "./memory.js";
 
 const KEPT = 200;
-const status = document.getElementById("status");
 let dismissed = recall("dismissed", []);
 
 function hideDismissed() {
-  for (const notice of status.querySelectorAll("[data-notice]")) {
+  for (const notice of document.querySelectorAll("[data-notice]")) {
     notice.hidden = dismissed.includes(notice.dataset.notice);
   }
 }
 
-status.addEventListener("click", ({ target }) => {
-  if (!target.closest("[data-dismiss]")) return;
+document.addEventListener("click", ({ target }) => {
+  if (!target.closest("[data-notice] [data-dismiss]")) return;
   dismissed = [target.closest("[data-notice]").dataset.notice, ...recall("dismissed", dismissed)].slice(0, KEPT);
   remember("dismissed", dismissed);
   hideDismissed();
 });
-status.addEventListener("htmx:afterSwap", hideDismissed);
+document.addEventListener("htmx:afterSwap", hideDismissed);
 hideDismissed();

@@ -1,5 +1,4 @@
 // The session page. Only the panel and the header are ever replaced, so the terminals stay connected.
-import "./notices.js";
 import "./panel.js";
 import "./uploads.js";
 import "./editor.js";

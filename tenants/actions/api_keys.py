@@ -63,7 +63,7 @@ def create_api_key(
 
 def _lock_keys_of(tenant_id: UUID) -> None:
     """Or a key that is made while its parent is being revoked would live on."""
-    list(Tenant.objects.select_for_update().filter(pk=tenant_id).values_list("pk"))
+    Tenant.lock(tenant_id)
 
 
 def _check_parent(parent: ApiKey) -> None:

@@ -22,7 +22,7 @@ def require_may_give(actor: Member, role: str) -> None:
 
 def take_turn(actor: Member) -> None:
     """One change of people at a time, by the role that the actor has now. Call it in a transaction."""
-    list(Tenant.objects.select_for_update().filter(pk=actor.tenant_id).values_list("pk"))
+    Tenant.lock(actor.tenant_id)
     role = Member.objects.filter(pk=actor.pk).values_list("role", flat=True).first()
     if role is None:
         raise Forbidden("You are no longer a member of this tenant.")

@@ -60,4 +60,5 @@ class CookieAuthentication(BaseAuthentication):
                 "A call by sign-in cookie needs the page's own origin and its X-CSRFToken header.",
                 code="csrf_failed",
             )
+        request_rate.count_browser_call(member, request.method or "", route_of(request._request))
         return admit(request, member)

@@ -1,6 +1,7 @@
-"""Checking what callers send."""
+"""Checking what callers send, and writing replies, with serializers that are made once."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -34,13 +35,26 @@ def _is_plain_text(text: str) -> bool:
     return "\0" not in text and text.encode(errors="replace").decode() == text
 
 
-def validated(serializer: type[serializers.Serializer[Any]], data: Any, **options: Any) -> dict[str, Any]:
+@cache
+def _shared(
+    serializer: type[serializers.Serializer[Any]], *, partial: bool = False
+) -> serializers.Serializer[Any]:
+    """Making its fields takes longer than using them. It must keep nothing of a call."""
+    return serializer(partial=partial)
+
+
+def validated(
+    serializer: type[serializers.Serializer[Any]], data: Any, *, partial: bool = False
+) -> dict[str, Any]:
     """The checked fields of `request.data` or `query(request)`."""
-    checker = serializer(data=data, **options)
     if data is None:
         raise Invalid("Expected a JSON object.")
-    checker.is_valid(raise_exception=True)
-    return dict(checker.validated_data)
+    return dict(_shared(serializer, partial=partial).run_validation(data))
+
+
+def represented(serializer: type[serializers.Serializer[Any]], subject: Any) -> dict[str, Any]:
+    """As `serializer(subject).data`, for the replies whose delay counts."""
+    return _shared(serializer).to_representation(subject)
 
 
 def query(request: HttpRequest | Request) -> dict[str, str]:

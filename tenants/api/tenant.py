@@ -11,6 +11,7 @@ from tenants.actions.deletion import delete_tenant
 from tenants.actions.tenants import update_tenant
 from tenants.api.authentication import ApiRequest
 from tenants.api.serializers import StrictSerializer, validated
+from tenants.isolation import Level
 from tenants.models import MAX_NAME_LENGTH, MAX_RETENTION_DAYS
 from tenants.rights import Right
 
@@ -21,6 +22,9 @@ class TenantChangesSerializer(StrictSerializer):
         required=False, min_value=1, max_value=MAX_RETENTION_DAYS, help_text="How long history is kept."
     )
     record_terminals = serializers.BooleanField(required=False, help_text="False overrides every session.")
+    minimum_isolation = serializers.ChoiceField(
+        Level.choices, required=False, help_text="Sessions below it are paused, and wake once they are moved."
+    )
 
 
 class StorageSerializer(serializers.Serializer[Any]):
@@ -34,6 +38,7 @@ class TenantSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     retention_days = serializers.IntegerField()
     record_terminals = serializers.BooleanField()
+    minimum_isolation = serializers.ChoiceField(Level.choices)
     storage = StorageSerializer(source="*")
 
 

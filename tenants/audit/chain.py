@@ -11,6 +11,7 @@ from django.utils import timezone
 from tenants.audit.actors import current
 from tenants.coordination import scope
 from tenants.models import AuditEntry, Tenant
+from tenants.prepared import prepared
 
 GENESIS = "0" * 64
 MAX_TEXT = 4200  # Over the longest path, or padding could push a file's name out of its entry.
@@ -24,10 +25,21 @@ def record(tenant: Tenant | UUID, action: str, target: models.Model | None = Non
         _append(tenant_id, action, target, details)
 
 
+@prepared
+def _lock(tenant_id: UUID) -> "models.QuerySet[Tenant, Any]":
+    return Tenant.objects.select_for_update().filter(pk=tenant_id).values_list("pk")
+
+
+@prepared
+def _last_link(tenant_id: UUID) -> "models.QuerySet[AuditEntry, tuple[int, str]]":
+    return (
+        AuditEntry.objects.filter(tenant_id=tenant_id).order_by("-number").values_list("number", "digest")[:1]
+    )
+
+
 def _append(tenant_id: UUID, action: str, target: models.Model | None, details: dict[str, Any]) -> None:
-    list(Tenant.objects.select_for_update().filter(pk=tenant_id).values_list("pk"))  # One writer at a time.
-    chain = AuditEntry.objects.filter(tenant_id=tenant_id).order_by("-number")
-    number, previous = chain.values_list("number", "digest").first() or (0, GENESIS)
+    _lock(tenant_id)  # One writer at a time.
+    number, previous = _last_link.first(tenant_id) or (0, GENESIS)
     actor = current()
     entry = AuditEntry(
         tenant_id=tenant_id,

@@ -17,7 +17,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import connection, connections, transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from tenants import audit
@@ -25,6 +25,7 @@ from tenants.coordination import hints, scope, turns
 from tenants.encryption.providers import Provider, ProviderError, Refused, SignedOut, provider_of
 from tenants.encryption.sealing import KEY_BYTES, KeyUnavailable, Pair
 from tenants.models import KeyState, OwnKey, Tenant
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -243,11 +244,21 @@ def note_revocation(tenant_id: UUID, at: datetime, *, taken_back: bool = False) 
     hints.give(HINT)
 
 
+@prepared
+def _ended() -> QuerySet[Tenant, tuple[UUID, datetime | None, datetime | None]]:
+    ended = Tenant.objects.filter(Q(key_revoked_at__isnull=False) | Q(deleted_at__isnull=False))
+    return ended.values_list("pk", "key_revoked_at", "deleted_at")
+
+
+@prepared
+def _states() -> QuerySet[OwnKey, tuple[UUID, str]]:
+    return OwnKey.objects.values_list("tenant_id", "state")
+
+
 def catch_up() -> None:
     """With what other processes have revoked, restored and deleted."""
-    ended = Tenant.objects.filter(Q(key_revoked_at__isnull=False) | Q(deleted_at__isnull=False))
     with _noting:
-        rows = list(ended.values_list("pk", "key_revoked_at", "deleted_at"))
+        rows = _ended()
         revoked = {pk: at for pk, at, _ in rows if at}
         for pk in _revoked_at.keys() - revoked.keys():
             _taken_back[pk] = _revoked_at.pop(pk)
@@ -268,7 +279,7 @@ def renew_due() -> None:
         if not lease.seconds_left:
             lease.keys = None
     catch_up()
-    states = dict(OwnKey.objects.values_list("tenant_id", "state"))
+    states = dict(_states())
     for tenant_id in states.keys() | [*_leases]:
         held = _leases.get(tenant_id)
         # Another process has left that provider, or has just had another answer from it.

@@ -27,25 +27,35 @@ def new_key() -> bytes:
     return secrets.token_bytes(KEY_BYTES)
 
 
-def seal(key: bytes, value: bytes, purpose: str, owner: UUID | str) -> bytes:
+def encrypt(key: bytes, value: bytes, use: str) -> bytes:
     nonce = secrets.token_bytes(_NONCE_BYTES)
-    return _VERSION + nonce + AESGCM(key).encrypt(nonce, value, _context(_VERSION, purpose, owner))
+    return _VERSION + nonce + AESGCM(key).encrypt(nonce, value, _context(_VERSION, use))
 
 
-def unseal(keys: Iterable[bytes], sealed: bytes | memoryview, purpose: str, owner: UUID | str) -> bytes:
+def decrypt(keys: Iterable[bytes], sealed: bytes | memoryview, use: str) -> bytes | None:
     """With whichever of `keys` opens it."""
     sealed = bytes(sealed)
     version, nonce, body = sealed[:1], sealed[1 : 1 + _NONCE_BYTES], sealed[1 + _NONCE_BYTES :]
     for key in keys:
         try:
-            return AESGCM(key).decrypt(nonce, body, _context(version, purpose, owner))
+            return AESGCM(key).decrypt(nonce, body, _context(version, use))
         except (InvalidTag, ValueError):
             continue
-    raise KeyUnavailable(f"The {purpose} key doesn't open. Restore this database's own secrets/root-key.")
+    return None
 
 
-def _context(version: bytes, purpose: str, owner: UUID | str) -> bytes:
-    return version + f"space-portal {purpose} key of {owner}".encode()
+def _context(version: bytes, use: str) -> bytes:
+    return version + f"space-portal {use}".encode()
+
+
+def seal(key: bytes, value: bytes, purpose: str, owner: UUID | str) -> bytes:
+    return encrypt(key, value, f"{purpose} key of {owner}")
+
+
+def unseal(keys: Iterable[bytes], sealed: bytes | memoryview, purpose: str, owner: UUID | str) -> bytes:
+    if (value := decrypt(keys, sealed, f"{purpose} key of {owner}")) is None:
+        raise KeyUnavailable(f"The {purpose} key doesn't open. Restore this database's own secrets/root-key.")
+    return value
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import uuid
+from datetime import datetime
 
 from django.db import models
 from django.utils import timezone
@@ -11,8 +12,9 @@ MAX_GENERATIONS = 4
 
 
 class ApiKeyQuerySet(models.QuerySet["ApiKey"]):
-    def live(self) -> "ApiKeyQuerySet":
-        return self.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
+    def live(self, now: datetime | None = None) -> "ApiKeyQuerySet":
+        lasts = models.Q(expires_at=None) | models.Q(expires_at__gt=now or timezone.now())
+        return self.filter(lasts, revoked_at=None)
 
     def family_of(self, key: "ApiKey") -> "ApiKeyQuerySet":
         """The key, the keys that it made, and theirs."""

@@ -3,6 +3,7 @@
 from django.db import models
 
 from tenants.models.tenants import MAX_NAME_LENGTH, Tenant
+from tenants.prepared import prepared
 
 
 class Quotas(models.Model):
@@ -29,7 +30,12 @@ class Prices(models.Model):
 
     @classmethod
     def current(cls) -> "Prices":
-        return cls.objects.filter(pk=1).first() or cls(pk=1)
+        return _prices.first() or cls(pk=1)
+
+
+@prepared
+def _prices() -> models.QuerySet[Prices]:
+    return Prices.objects.filter(pk=1)
 
 
 class BudgetPeriod(models.TextChoices):

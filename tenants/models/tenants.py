@@ -4,6 +4,8 @@ from typing import Any
 from django.conf import settings
 from django.db import models
 
+from tenants.isolation import Level
+
 MAX_NAME_LENGTH = 100
 RETENTION_DAYS = 7
 MAX_RETENTION_DAYS = 365
@@ -27,6 +29,7 @@ class Tenant(models.Model):
 
     # What new sessions get in place of the server's defaults: `limits` and `idle_timeout`.
     session_defaults = models.JSONField(default=dict)
+    minimum_isolation = models.CharField(max_length=16, choices=Level.choices, default=Level.CONTAINER)
     retention_days = models.PositiveIntegerField(default=RETENTION_DAYS)
     record_terminals = models.BooleanField(default=True)
     recording_since = models.DateTimeField(null=True)  # When that was last switched on.
@@ -44,6 +47,11 @@ class Tenant(models.Model):
         if not self._state.adding and options.get("update_fields") is None:
             options["update_fields"] = {field.name for field in self._meta.fields} - _GUARDED
         super().save(**options)
+
+    @classmethod
+    def lock(cls, pk: uuid.UUID) -> None:
+        """Until the caller's transaction ends."""
+        list(cls.objects.select_for_update().filter(pk=pk).values_list("pk"))
 
     @property
     def quota_bytes(self) -> int | None:

@@ -48,6 +48,12 @@ def as_text(value: object) -> SafeString:
 
 
 @register.filter
+def as_advice(value: object) -> SafeString:
+    """Like `as_text`, for what a node also prints on a terminal: its `backticks` mark code."""
+    return mark_safe(re.sub(r"`([^`<]+)`", r"<code>\1</code>", as_text(value)))
+
+
+@register.filter
 def as_label(value: object) -> str:
     """Like `as_name`, for attributes and titles, which can hold no markup."""
     return _HIDDEN_IN_NAME.sub(_spell, str(value))

@@ -34,6 +34,7 @@ def test_looking_at_a_paused_session_does_not_wake_it_but_typing_does(session, p
     session.open("Details")
     page.reload()
     expect(session.terminal_status).to_contain_text("Paused")
+    session.shows("set42")
     for tab in ("Files", "Changes", "Snapshots", "Commands"):
         session.open(tab)
     expect(session.panel).to_contain_text("echo set$mark")

@@ -95,6 +95,10 @@ def test_a_result_lists_the_files_that_it_changed_and_is_in_the_history(shared_b
     assert changes == {"new.txt": "added", "old.txt": "modified", "gone.txt": "deleted"}
     record = next(each for each in shared_box.history() if each["id"] == result["id"])
     assert (record["source"], record["command"], record["exit_code"]) == ("python", code, 0)
+    assert [shared_box.cell("1")["changes"] for _ in range(3)] == [[], [], []]
+    mapped = shared_box.cell("import mmap; f = open('other.txt', 'r+b'); mmap.mmap(f.fileno(), 0)[0] = 52")
+    assert [each["path"] for each in mapped["changes"]] == ["/home/user/other.txt"]
+    shared_box.cell("f.close()")
 
 
 def test_floods_and_forgeries_are_bounded(context):

@@ -60,6 +60,25 @@ def test_the_very_first_request_carries_the_credential_and_rights_are_always_tod
         assert terminal.bash(f"$({call(api)})") == "yes"
 
 
+def test_a_shell_that_starts_again_below_its_old_screen_has_the_gateway_and_the_credential(
+    portal, new_box, api
+):
+    def answer_in(box):
+        with box.terminal() as terminal:
+            return terminal.bash(f"${{https_proxy:+proxy}}-$({call(api)})")
+
+    box = new_box(credentials=[new_credential(portal, api).name])
+    assert answer_in(box) == "proxy-yes"
+    files_only = box.snapshot(memory=False)["id"]
+    box.rewind(files_only)
+    assert answer_in(box) == "proxy-yes"
+    (fork,) = box.fork(snapshot=files_only)
+    assert answer_in(fork) == "proxy-yes"
+    box.pause()
+    box.rewind(files_only)
+    assert answer_in(box) == "proxy-yes"
+
+
 def test_a_restored_process_loses_its_connection_and_makes_new_ones(portal, new_box, api):
     with TcpMock(greet_and_echo) as database:
         token = new_credential(portal, api)

@@ -1,28 +1,18 @@
-import json
 import secrets
 import ssl
-import subprocess
 from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
 import trustme
-import yaml
 
 from space_portal.environment import SettingError
+from space_runtime.node.backends.kubernetes.settings import Settings
 from tests.support import eventually
-from tests.support.services import CHECKOUT, Process, free_port
+from tests.support.charts import LEAST, helm, path_of, render
+from tests.support.services import Process, free_port
 from tests.support.tools import conda_tool
 
-CHART = CHECKOUT / "deploy/helm/space-portal"
-LEAST = {
-    "image": "space-portal:1",
-    "domain": "space.example.com",
-    "previewDomain": "previews.example.net",
-    "trustedProxies": ["10.1.0.0/16", "10.2.0.1"],
-    "settingsSecret": "settings",
-    "keysSecret": "keys",
-}
 EVERYTHING = LEAST | {
     "imagePullSecrets": [{"name": "pull"}],
     "env": {"SPACE_STORAGE_QUOTA_MB": 10_000_000, "SPACE_LOG_LEVEL": "debug"},
@@ -36,6 +26,17 @@ EVERYTHING = LEAST | {
         "env": {"SPACE_BACKENDS": "gvisor"},
     },
 }
+PODS_ONLY = LEAST | {
+    "migrate": {"keepBase": True},
+    "node": {"replicas": 1, "tokensSecret": "t", "privileged": False},
+    "kubernetes": {
+        "namespace": "sandboxes",
+        "imageRepository": "registry.example.com/team/sandboxes",
+        "loginSecret": "login",
+        "pullSecret": "pull",
+        "runtimeClass": "gvisor",
+    },
+}
 SECRETS = {
     "settings": {
         "DATABASE_URL": "postgresql://space:password@db.example.com/space?sslmode=verify-full",
@@ -45,24 +46,8 @@ SECRETS = {
 }
 
 
-def helm(values, *words):
-    command = [conda_tool("kubernetes-helm=4") / "bin/helm", *words, CHART, "--values=-"]
-    env = {"KUBECONFIG": "/dev/null", "HOME": "/nonexistent"}
-    return subprocess.run(
-        command, input=json.dumps(values), env=env, capture_output=True, text=True, timeout=60
-    )
-
-
-def render(values):
-    done = helm(values, "template", "space")
-    assert done.returncode == 0, done.stderr
-    return {
-        (each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(done.stdout) if each
-    }
-
-
 def pods(objects):
-    templates = [each["spec"]["template"] for each in objects.values() if "template" in each["spec"]]
+    templates = [each["spec"]["template"] for each in objects.values() if "template" in each.get("spec", ())]
     return {each["spec"]["containers"][0]["name"]: each for each in templates}
 
 
@@ -94,6 +79,9 @@ def test_lint():
         *(({name: type(value)()}, f"Set {name}") for name, value in LEAST.items()),
         ({"ingress": {"enabled": True}}, "Set ingress.tlsSecret"),
         ({"node": {"replicas": 1}}, "Set node.tokensSecret"),
+        ({"node": PODS_ONLY["node"]}, "Set kubernetes.namespace"),
+        ({"node": PODS_ONLY["node"], "kubernetes": {"namespace": "a"}}, "Set kubernetes.imageRepository"),
+        ({"kubernetes": {"namespace": "default"}}, "one of its own"),
         ({"env": {"SPACE_RELAY_ADDRESS": ":1"}}, "The chart sets SPACE_RELAY_ADDRESS"),
     ],
 )
@@ -110,6 +98,28 @@ def test_the_product_accepts_each_pod(least, everything, accepted):
         assert accepted(container["args"], environment_of(container), secret["defaultMode"]).run
         assert (secret["secretName"] == "keys") == (container["name"] != "node")
         assert pod["spec"]["automountServiceAccountToken"] is pod["spec"]["enableServiceLinks"] is False
+
+
+def test_only_a_node_gets_rights_and_only_in_the_sandboxes_namespace():
+    objects = render(PODS_ONLY)
+    specs = {name: pod["spec"] for name, pod in pods(objects).items()}
+    assert [name for name, spec in specs.items() if spec["automountServiceAccountToken"]] == ["node"]
+    rights = {kind: each for (kind, _), each in objects.items() if "Role" in kind}
+    assert {kind: each["metadata"]["namespace"] for kind, each in rights.items()} == {
+        "Role": "sandboxes",
+        "RoleBinding": "sandboxes",
+    }
+    assert [each["name"] for each in rights["RoleBinding"]["subjects"]] == [
+        specs["node"]["serviceAccountName"]
+    ]
+    env = environment_of(specs["node"]["containers"][0])
+    settings = Settings.read(env)
+    assert (settings.namespace, settings.pull_secret, settings.runtime_class) == (
+        "sandboxes",
+        "pull",
+        "gvisor",
+    )
+    assert env["SPACE_BACKENDS"] == "kubernetes"
 
 
 def test_keys_with_kubernetes_usual_mode_would_be_noticed(least, accepted):
@@ -201,9 +211,7 @@ def test_an_api_server_takes_every_object(kubernetes, least, everything):
     ).raise_for_status()
 
     def create(each):
-        group = f"{'apis' if '/' in each['apiVersion'] else 'api'}/{each['apiVersion']}"
-        plural = {"Ingress": "ingresses", "NetworkPolicy": "networkpolicies"}.get(each["kind"])
-        path = f"/{group}/namespaces/a/{plural or each['kind'].lower() + 's'}"
+        path = path_of(each, "a")
         return kubernetes.post(path, params={"dryRun": "All", "fieldValidation": "Strict"}, json=each)
 
     for objects, privileged in ((least, "Job"), (everything, "StatefulSet")):
@@ -212,3 +220,10 @@ def test_an_api_server_takes_every_object(kubernetes, least, everything):
             assert reply.status_code == 201, reply.text
             assert ("Warning" in reply.headers) == (each["kind"] == privileged), reply.headers
     assert create(least["Service", "space-portal"] | {"unknown": 1}).status_code == 400
+    labels = {"pod-security.kubernetes.io/warn": "baseline"}
+    kubernetes.post(
+        "/api/v1/namespaces", json={"metadata": {"name": "b", "labels": labels}}
+    ).raise_for_status()
+    for each in render(PODS_ONLY).values():
+        reply = kubernetes.post(path_of(each, "b"), params={"fieldValidation": "Strict"}, json=each)
+        assert reply.status_code == 201 and "Warning" not in reply.headers, (reply.text, reply.headers)

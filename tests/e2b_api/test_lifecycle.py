@@ -4,7 +4,7 @@ import pytest
 from e2b import Sandbox, SandboxException, SandboxQuery, SandboxState, Template, TimeoutException, Volume
 
 from tests.e2b_api.driving import as_session
-from tests.sandboxes.driving import Box, every, sql
+from tests.sandboxes.driving import Box, every, need_both, require, sql
 from tests.support import eventually
 
 COUNTER = (
@@ -116,3 +116,24 @@ def test_a_snapshots_name_replaces_the_earlier_one_and_hides_no_template(team):
 def test_what_is_not_served_says_so(attempt, said):
     with pytest.raises(Exception, match=said):
         attempt()
+
+
+def test_a_snapshot_from_a_backend_below_the_minimum_gives_its_files_on_a_stronger_one(portal, team):
+    need_both(team)
+    sandbox = Sandbox.create()
+    sandbox.files.write("mine", "work")
+    with_memory = sandbox.create_snapshot().snapshot_id
+    box = Box(portal, team.get(f"/sessions/{sandbox.sandbox_id}").json(), team)
+    assert box.post("/move", backend="namespaces").is_success
+    files_only = sandbox.create_snapshot().snapshot_id
+    assert team.get(f"/templates/{with_memory}").json()["memory_backend"] == "gvisor"
+    [lost] = Box.create(portal, team, template=with_memory, backend="namespaces").events("processes_lost")
+    assert "saved on the gvisor backend" in lost["message"]
+
+    require(team, "user_kernel")
+    heir = Sandbox.create(files_only)
+    assert heir.files.read("mine") == "work"
+    assert team.get(f"/sessions/{heir.sandbox_id}").json()["backend"] == "gvisor"
+    require(team, "vm")
+    with pytest.raises(SandboxException, match="To get its files"):
+        Sandbox.create(with_memory)

@@ -102,6 +102,17 @@ def test_a_drain_moves_memory_and_ends_processes_only_when_forced(fleet, box):
     eventually(lambda: not node.holds())
 
 
+def test_a_move_to_another_backend_may_go_to_another_node(fleet):
+    box = Box.create(fleet, backend="namespaces")
+    box.sh("echo kept > file")
+    node = fleet.node_of(box)
+    ok(fleet.api.post(f"/operator/nodes/{node.id}/drain"))
+    moved = ok(box.post("/move", minimum_isolation="user_kernel"))
+    assert moved["backend"] == "gvisor" and moved["node"] != node.name
+    assert box.sh("cat file") == "kept\n"
+    eventually(lambda: not node.holds())
+
+
 def test_a_private_node_serves_one_tenant_over_its_link_alone_until_it_is_revoked(fleet):
     team = fleet.new_tenant()
     desk = {"node_labels": {"desk": "yes"}}

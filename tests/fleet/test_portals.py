@@ -245,6 +245,8 @@ def test_metrics_and_logs_tell_of_requests_and_hold_no_secret(fleet, box):
     metrics = fleet.metrics(portal)
     assert metrics["space_sessions", "running"] == metrics["space_node_sessions", box.details["node"]] == 1
     assert metrics["space_nodes", "connected"] == 2
+    warm = str(box.details["started_warm"]).lower()
+    assert sum(fleet.metrics(each).get(("space_starts_total", warm), 0) for each in fleet.portals) >= 1
     assert metrics["space_request_seconds_count", "GET", "api/v1/sessions/<uuid:id>/files", "4xx"] >= 1
     assert [metrics["space_service_up", name] for name in ("database", "store", "redis")] == [1, 1, 1]
     assert ("space_last_job_age_seconds",) in eventually(lambda: fleet.metrics(portal))

@@ -80,6 +80,24 @@ def test_a_bad_rule_is_refused_with_its_cause_and_adds_nothing(owner, row, field
     assert row.places == []
 
 
+@pytest.mark.parametrize(
+    ("host", "warning"),
+    [
+        ("http://localhost:3000/project.git", "the sandbox itself"),
+        ("127.0.0.1:3000", "the sandbox itself"),
+        ("10.1.2.3:5432", "SPACE_EGRESS_PRIVATE_HOSTS"),
+        ("10.1.2.4:5432", None),
+        ("git.test:3000", None),
+        ("*.example.com", None),
+    ],
+)
+def test_a_rule_that_cannot_work_says_why(owner, monkeypatch, host, warning):
+    monkeypatch.setenv("SPACE_EGRESS_PRIVATE_HOSTS", "10.1.2.4,git.test:3000=127.0.0.1")
+    owner.post("/network/rules", hosts=[host])
+    [rule] = owner.get("/network/rules")["results"]
+    assert warning in rule["warning"] if warning else rule["warning"] is None
+
+
 def test_a_rule_reaches_only_its_session_or_tenant_and_is_not_doubled(owner, stranger, row, new_row):
     other, foreign = new_row(owner.member), new_row(stranger.member)
     owner.post("/network/rules", hosts=["all.example.com"])

@@ -3,7 +3,7 @@ import pytest
 from sandboxes.pages.browsing import PREVIEW_BYTES, preview_of
 from sandboxes.pages.forms import parse_env
 from tenants.errors import Invalid
-from tenants.pages.tags import as_label, as_text
+from tenants.pages.tags import as_advice, as_label, as_text
 
 
 def test_an_env_file_can_be_pasted():
@@ -28,3 +28,7 @@ def test_a_preview_never_ends_in_half_a_character():
     data = b"x" * (PREVIEW_BYTES - 1) + "é".encode()
     preview = preview_of("/notes", len(data), data, source=False, page_url="", image_url="")
     assert preview.cut and preview.lines == ["x" * (PREVIEW_BYTES - 1)]
+
+
+def test_a_nodes_advice_marks_code_and_stays_text():
+    assert as_advice("Run `<b>` <i>`") == "Run <code>&lt;b&gt;</code> &lt;i&gt;`"

@@ -97,10 +97,13 @@ def test_saving_can_be_changed_and_its_troubles_are_told(client, session):
     details = client.get(f"{address}/details", headers=HTMX).text
     assert "Every 30 s" in details and "Not recorded" in details
 
+    Session.objects.update(state=State.RUNNING)
     assert "less often" not in client.get(f"{address}/status").text
-    Session.objects.update(memory_stall_ms=2000)
+    Session.objects.update(state=State.PAUSED, memory_stall_ms=2000)
+    assert "less often" not in client.get(f"{address}/status").text
+    Session.objects.update(state=State.RUNNING)
     assert "less often:</strong> every 100 s" in client.get(f"{address}/status").text
-    Session.objects.update(state=State.RUNNING, snapshot_problem="The disk is full.")
+    Session.objects.update(snapshot_problem="The disk is full.")
     assert "Snapshots are behind.</strong> The disk is full." in client.get(f"{address}/status").text
 
 

@@ -7,8 +7,12 @@ from io import BytesIO
 
 import pytest
 
+from tenants import request_rate
+from tenants.actions.tenants import create_tenant
+from tenants.quotas import QuotaExceeded
 from tests.sandboxes.driving import Box, every, ok, refused
 from tests.support import eventually
+from tests.support.people import Person
 
 SMALL = {"memory_mb": 256, "cpus": 0.7}
 
@@ -77,6 +81,24 @@ def test_the_request_rate_is_exact_shared_by_keys_and_never_in_the_way_of_revoki
     assert 0 < int(reply.headers["Retry-After"]) <= 60
     ok(other.delete("/api-keys/current"), 204)
     ok(portal.api.get("/tenant"))
+
+
+def test_calls_by_cookie_count_but_a_full_quota_leaves_pages_their_reads(portal, team):
+    browser = Person(portal, team.tenant_id, "owner").browser
+    team.limit(requests_per_minute=2)
+    changes = [browser.patch("/api/v1/tenant", json={}).status_code for _ in range(3)]
+    assert changes == [200, 200, 429] and team.get("/tenant").status_code == 429
+    ok(browser.get("/api/v1/tenant"))
+
+
+def test_reads_by_cookie_have_a_bound_of_their_own(db, settings, monkeypatch):
+    settings.SPACE_QUOTA_REQUESTS_PER_MINUTE = 2
+    monkeypatch.setattr(request_rate, "counter", request_rate.MemoryCounter(clock=lambda: 0))
+    member = create_tenant("Team")
+    for _ in range(600):
+        request_rate.count_browser_call(member, "GET", "tenant")
+    with pytest.raises(QuotaExceeded):
+        request_rate.count_browser_call(member, "GET", "tenant")
 
 
 def test_a_spent_budget_pauses_work_which_can_still_be_taken_away(portal, team):

@@ -48,6 +48,16 @@ def set_role(portal, client, role):
     )
 
 
+def need_both(api):
+    offered = {each["name"] for each in ok(api.get("/backends"))["results"]}
+    need({"gvisor", "namespaces"} <= offered, "It takes both gvisor and namespaces.")
+    return api
+
+
+def require(team, level):
+    assert ok(team.patch("/tenant", json={"minimum_isolation": level}))["minimum_isolation"] == level
+
+
 def on_node(portal):
     """The ids of the sessions that have anything on the node's disk."""
     return {folder.name for folder in (portal.data_dir / "node/sessions").glob("*")}

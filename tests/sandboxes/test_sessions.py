@@ -1,8 +1,11 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 
+from sandboxes import attendance
 from tests.sandboxes.driving import Box, every, ok, on_node, refused, sql
 from tests.support import eventually
 
@@ -284,14 +287,31 @@ def test_a_one_off_session_outlasts_a_slow_reader_of_its_output(portal):
     assert _is_destroyed(portal, box)
 
 
-def test_one_off_sessions_end_in_the_background_when_idle_and_at_their_time_limit(portal):
+def test_an_unfetched_result_waits_five_minutes_and_then_for_its_reader(monkeypatch):
+    session_id, now = uuid4(), time.monotonic()
+    monkeypatch.setattr(attendance, "time", SimpleNamespace(monotonic=lambda: now))
+    assert not attendance.is_abandoned(session_id)
+    now += 299
+    assert not attendance.is_abandoned(session_id)
+    now += 2
+    reader = attendance.attend_here(session_id)
+    assert not attendance.is_abandoned(session_id)
+    del reader
+    assert attendance.is_abandoned(session_id)
+
+
+def test_one_off_sessions_keep_a_result_and_end_when_idle_and_at_their_time_limit(portal):
     background, paused = _one_off_with_data(portal), _one_off_with_data(portal)
     idle = _one_off_with_data(portal, idle_timeout=1)
-    background.start("sleep 1")
+    command = background.start("cat input")
     paused.pause()
     ok(paused.api.patch(paused.url, json={"idle_timeout": 1}))
     overdue = _one_off_with_data(portal)
     overdue.start("sleep 200")
     ok(overdue.api.patch(overdue.url, json={"limits": {"run_seconds": 1}}))
-    eventually(lambda: all(_is_destroyed(portal, each) for each in (background, paused, idle, overdue)))
+    eventually(lambda: all(_is_destroyed(portal, each) for each in (paused, idle, overdue)))
+    time.sleep(3)  # For a further sweep, which must leave a result that nobody has fetched.
+    assert ok(background.get(f"{command}/output"))["stdout"] == "private"
+    ok(background.api.patch(background.url, json={"idle_timeout": 1}))
+    eventually(lambda: _is_destroyed(portal, background))
     eventually(lambda: not sql(portal, "SELECT 1 FROM sandboxes_doomedvault"))

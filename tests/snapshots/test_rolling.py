@@ -3,12 +3,33 @@
 import base64
 import json
 
-from tests.sandboxes.driving import at, every, ok, refused, sql
+from tests.sandboxes.driving import Box, at, every, ok, refused, sql
 from tests.support import eventually
+from tests.support.people import HTMX, Person
 
 
 def _patch(box, **fields):
     return ok(box.api.patch(box.url, json=fields))
+
+
+def test_caches_hide_neither_the_edit_before_a_failure_nor_what_a_rewind_undoes(portal):
+    team = portal.new_tenant()
+    box, browser = Box.create(portal, team), Person(portal, team.tenant_id, "member").browser
+    start = box.snapshot(memory=False)
+
+    def counted(command):
+        ran = box.run(command)["id"]
+        eventually(lambda: [each for each in box.snapshots() if ran in each["authors"] and each["changed"]])
+        return ran
+
+    counted("echo 'TAX = 2' > shop.py")
+    failure = counted(
+        "mkdir -p .pytest_cache/v a.egg-info; seq 3 | tee .pytest_cache/v/last a.egg-info/b; exit 1"
+    )
+    page = browser.get(f"/app{box.url}/commands", params={"id": failure}, headers=HTMX).text
+    assert "The last change before it" in page and "shop.py" in page
+    undone = [each["path"] for each in ok(box.get("/rewind", snapshot=start["id"]))["changes"]]
+    assert undone[0] == "/home/user/shop.py" and len(undone) == 3
 
 
 def test_each_change_has_an_author_and_a_rewind_says_what_it_undoes(box):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.sandboxes.driving import need_both
 from tests.support.portal import SPACE, child_environment
 
 
@@ -124,3 +125,21 @@ def test_a_shell_completes_commands_and_sessions(space, session, tmp_path):
         asking = {"_ARGCOMPLETE": "1", "COMP_LINE": line, "COMP_POINT": str(len(line))}
         space(env=asking | {"_ARGCOMPLETE_STDOUT_FILENAME": str(tmp_path / "words")})
         assert (tmp_path / "words").read_text().strip() == wanted
+
+
+def test_moving_asks_first(space, portal, new_box):
+    need_both(portal.api)
+    box = new_box()
+    box.write("mine", b"work")
+    assert "namespaces  container    files only        yes" in space("backends")
+    space("move", box.id, "namespaces", status=1)
+    assert "ends its processes" in space.said and "--yes" in space.said
+    for answer, backend in (("\n", "gvisor"), ("y\n", "namespaces")):
+        with on_a_terminal(space, "move", box.id, "namespaces") as process:
+            process.shows("empties /tmp. Go ahead?")
+            process.type(answer)
+        assert box.get().json()["backend"] == backend
+    assert (
+        space("move", "--json", "--yes", "--minimum-isolation", "user_kernel", box.id)["backend"] == "gvisor"
+    )
+    assert box.read("mine") == b"work"

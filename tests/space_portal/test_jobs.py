@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from importlib import import_module
 
+from space_portal.celery import APPS
 from tests.support.portal import child_environment
 
 PROGRAM = """
@@ -31,3 +33,8 @@ def test_beat_and_the_worker_run_jobs_as_threads(tmp_path):
         [sys.executable, "-c", PROGRAM], env=env, capture_output=True, text=True, timeout=120
     )
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_each_condition_names_a_job_of_its_app():
+    for tasks in (import_module(f"{name}.tasks") for name in APPS):
+        assert getattr(tasks, "NEEDED_IF", {}).keys() <= tasks.BEAT_SCHEDULE.keys()

@@ -107,7 +107,7 @@ def test_a_lost_root_key_is_never_replaced(new_portal):
 
 def test_where_nothing_can_run_it_still_serves_behind_its_public_url(new_portal, portal):
     public = new_portal(
-        env={"SPACE_BACKENDS": "microvm"}, args=["--public-url", "HTTPS://Space.Example:443/"]
+        env={"SPACE_BACKENDS": "none-such"}, args=["--public-url", "HTTPS://Space.Example:443/"]
     )
     assert "Note: " in public.log
     assert public.printed_link.startswith("https://space.example/app/")

@@ -25,6 +25,10 @@ class Cable:
     def mend(self):
         self._loop.call_soon_threadsafe(self._whole.set)
 
+    def drop(self):
+        """Ends every connection, and takes new ones."""
+        self._loop.call_soon_threadsafe(lambda: [task.cancel() for task in asyncio.all_tasks(self._loop)])
+
     def close(self):
         asyncio.run_coroutine_threadsafe(self._end(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)

@@ -109,6 +109,8 @@ class Fleet(Portal):
             with open(self.env["SSL_CERT_FILE"], "ab") as trusted:
                 trusted.write(authority.cert_pem.bytes())
             self.verify = ssl.create_default_context(cafile=self.env["SSL_CERT_FILE"])
+            # The threaded websocket client reads TLS 1.3's late tickets while it sends, and may then hang.
+            self.verify.maximum_version = ssl.TLSVersion.TLSv1_2
         self.env |= self.s3.credentials | {
             "REDIS_URL": self.redis.url,
             "SPACE_STORE_URL": self.s3.url(),

@@ -19,6 +19,7 @@ import pytest
 
 from tests.support import eventually, mocks, processes
 from tests.support.backstage import Backstage, printed_by_space
+from tests.support.migrated import migrated_database
 from tests.support.services import new_database
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -35,7 +36,8 @@ def child_environment(extra=()):
     kept = ("SPACE_CACHE_DIR", "SPACE_BACKENDS")
     ours = {name: value for name, value in os.environ.items() if name in kept or name[:6] != "SPACE_"}
     ours.pop("DATABASE_URL", None)
-    return {**ours, "PYTHONPATH": str(CHECKOUT), **dict(extra)}
+    # A warm pool saves no CPU, and its last sandboxes are booted in vain.
+    return {**ours, "PYTHONPATH": str(CHECKOUT), "SPACE_WARM_POOL": "0", **dict(extra)}
 
 
 def _as_in_sqlite(value):
@@ -51,12 +53,14 @@ def _as_in_sqlite(value):
 class Portal:
     """`api` is an httpx client under /api/v1 for the first tenant's owner. It stays good across restarts."""
 
-    def __init__(self, *, env=None, args=()):
+    def __init__(self, *, env=None, args=(), migrated=True):
+        """Without `migrated`, `start` begins with no data folder, as a user's first does."""
         self.folder = Path(tempfile.mkdtemp(prefix="space-"))
         self.data_dir = self.folder / "data"
         self.env = {**mocks.operator_settings(self.folder), **(env or {})}
         if url := os.environ.get(TEMPLATE_DATABASE):
             self.env.setdefault("DATABASE_URL", new_database(url, like=url.rpartition("/")[2]))
+        self._migrated = migrated
         self.verify = True
         self.args = list(args)
         self.port = 0
@@ -81,15 +85,19 @@ class Portal:
                 start_new_session=True,
             )
 
-    def start(self, env=None):
+    def start(self, env=None, *, patient=False):
         self.env.update(env or {})
+        if self._migrated and "DATABASE_URL" not in self.env and not self.data_dir.exists():
+            self.data_dir.mkdir()
+            shutil.copy(migrated_database(), self.data_dir / "portal.sqlite3")
         local_json = self.data_dir / "local.json"
         local_json.unlink(missing_ok=True)  # A killed portal's stays until the new one has the lock.
         earlier = len(self.log)
         self.launch()
 
         def settled():
-            return local_json.exists() or not self.running or "node hasn't started" in self.log[earlier:]
+            is_late = not patient and "node hasn't started" in self.log[earlier:]
+            return local_json.exists() or not self.running or is_late
 
         eventually(settled, START_SECONDS)
         assert local_json.exists(), f"The portal didn't start:\n{self.log[earlier:][-6000:]}"

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+from space_runtime.setup.apt import Apt
 from space_runtime.setup.cache import default_cache, fingerprint, locked
 from tests.support.waiting import need
 
@@ -30,6 +31,21 @@ def wheels(python, *packages):
     """The folder that holds these packages' wheels and all that they need, for that version of Python."""
     download = (sys.executable, "-m", "pip", "download", "--only-binary=:all:", f"--python-version={python}")
     return _installed((*packages, python), lambda folder: [*download, "--dest", folder, *packages])
+
+
+def debian_tool(*packages):
+    """The folder into which these Debian packages are unpacked, without what they depend on."""
+    folder = default_cache() / "test-tools" / fingerprint("debian", packages)
+    with locked(folder.with_suffix(".lock")):
+        if not folder.exists():
+            draft = folder.with_suffix(".draft")
+            apt = Apt.of_this_machine(draft, lambda line: None)
+            for package in packages:
+                apt.unpack(package, draft / package)
+                shutil.copytree(draft / package, draft / "all", symlinks=True, dirs_exist_ok=True)
+            (draft / "all").rename(folder)
+            shutil.rmtree(draft)
+    return folder
 
 
 def _installed(packages, command_for):

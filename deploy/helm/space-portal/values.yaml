@@ -46,8 +46,10 @@ networkPolicy:
   httpFrom: []
 
 node:
-  # Privileged pods that run sandboxes. Nodes on machines outside the cluster need none of this.
+  # Pods that run node agents. Nodes on machines outside the cluster need none of this.
   replicas: 0
+  # With `false` they offer only the kubernetes backend.
+  privileged: true
   # Required with replicas: an existing Secret with a join token under each pod's name, RELEASE-node-0 and so on.
   tokensSecret: ""
   storage: 100Gi
@@ -56,3 +58,17 @@ node:
   nodeSelector: {}
   tolerations: []
   resources: {}
+
+# The kubernetes backend: a pod for each session. See docs/kubernetes.md.
+kubernetes:
+  # Turns it on. Sandboxes get this namespace to themselves, and nodes get rights only there.
+  namespace: ""
+  # With `false`, make it yourself, with the label pod-security.kubernetes.io/enforce=baseline.
+  createNamespace: true
+  # Required with replicas: where nodes push the images that pods run, such as registry.example.com/team/sandboxes.
+  imageRepository: ""
+  # An existing Secret in the release's namespace whose `login` is USER:PASSWORD, for pushing.
+  loginSecret: ""
+  # An image pull Secret in the sandboxes' namespace.
+  pullSecret: ""
+  runtimeClass: ""

@@ -7,6 +7,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from sandboxes import lifecycle
@@ -19,6 +20,7 @@ from snapshots.models import Bisection, BisectionState, BisectionStep
 from tenants import keys
 from tenants.coordination import scope, turns
 from tenants.errors import Unavailable
+from tenants.prepared import prepared
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +31,23 @@ _SLICE_SECONDS = 3
 _LOOK_AGAIN_SECONDS = 0.15
 
 
+@prepared
+def _running() -> QuerySet[Bisection, tuple[UUID, UUID]]:
+    running = Bisection.objects.filter(state=BisectionState.RUNNING)
+    return running.order_by("advanced_at").values_list("pk", "session__tenant")
+
+
+def has_work() -> bool:
+    return bool(_running() or _stray_forks())
+
+
 def advance_all() -> None:
     if not _threads.acquire(blocking=False):
         return
     try:
-        _delete_stray_forks()
-        running = Bisection.objects.filter(state=BisectionState.RUNNING).order_by("advanced_at")
-        for pk, tenant_id in list(running.values_list("pk", "session__tenant")):
+        for fork in _stray_forks():
+            delete_session(fork)
+        for pk, tenant_id in _running():
             with turns.turn(f"bisection {pk}", 0) as taken, scope.within(tenant_id):
                 if taken:
                     _advance_safely(pk)
@@ -43,11 +55,11 @@ def advance_all() -> None:
         _threads.release()
 
 
-def _delete_stray_forks() -> None:
+@prepared
+def _stray_forks() -> QuerySet[Session]:
     """A crash, or the deletion of the session under test, leaves a throwaway that no job names."""
     in_use = BisectionStep.objects.filter(ended_at=None, fork__isnull=False).values("fork")
-    for fork in Session.objects.filter(throwaway=True, building=None).exclude(pk__in=in_use):
-        delete_session(fork)
+    return Session.objects.filter(throwaway=True, building=None).exclude(pk__in=in_use)
 
 
 def _advance_safely(pk: UUID) -> None:

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from sandboxes import admission, lifecycle
 from sandboxes.actions.sessions import delete_session
+from sandboxes.fleet import offers
 from sandboxes.limits import COMMAND_SECONDS
 from sandboxes.models import Session
 from snapshots import command_text
@@ -51,6 +52,7 @@ def start_bisection(
         raise Conflict("A one-off session can't be forked, so it can't be bisected.", code="one_off")
     # Expiry takes the turn too, and leaves the session alone once this row is there.
     with lifecycle.exclusively(session):
+        offers.require_allowed(session)
         line = _line(session, good, bad, by_files=not with_env)
         with transaction.atomic():
             running = Bisection.objects.filter(session__tenant=session.tenant, state=BisectionState.RUNNING)

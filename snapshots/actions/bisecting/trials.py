@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from sandboxes import admission, guests, lifecycle, links, replies, vaults
 from sandboxes.actions.sessions import delete_session
-from sandboxes.fleet import placement
+from sandboxes.fleet import offers, placement
 from sandboxes.models import Session
 from sandboxes.output import TEXT, Collector, Result
 from sandboxes.replies import ANSWER_SECONDS, Command, GuestStream, Output
@@ -32,7 +32,7 @@ _ATTEMPTS = 3
 _LOOK_SECONDS = 3
 _START_SECONDS = 20
 # Another fork of the same snapshot would fare no better.
-_LASTING = ("store_error", "invalid", "not_found", "not_a_folder", "forbidden")
+_LASTING = ("store_error", "invalid", "not_found", "not_a_folder", "forbidden", offers.BELOW_MINIMUM)
 # The background commands in a snapshot's memory must not keep the test from starting.
 _ANY_NUMBER = 1_000_000
 
@@ -102,10 +102,11 @@ def _begin(bisection: Bisection, step: BisectionStep) -> bool:
 def _new_fork(bisection: Bisection, snapshot: Snapshot) -> Session:
     session = bisection.session
     inherited = ("tenant", "node", "node_labels", "backend", "template", "template_address", "own_rules_only")
-    with_memory = bisection.with_env and snapshot.has_memory
+    with_memory = bisection.with_env and snapshot.memory_loads
     fork = Session(
         **{field: getattr(session, field) for field in inherited},
         name=f"bisection-{bisection.pk.hex[:6]}",
+        level=session.level,
         throwaway=True,
         limits=session.limits | {"run_seconds": None},
         idle_timeout=None,
@@ -114,6 +115,7 @@ def _new_fork(bisection: Bisection, snapshot: Snapshot) -> Session:
         manifest=snapshot.manifest if bisection.with_env else _files_alone(session, snapshot),
         tree=snapshot.tree,
         has_memory=with_memory,
+        saved_on=snapshot.saved_on,
     )
     fork.set_env(session.env() if bisection.with_env else {})
     return fork

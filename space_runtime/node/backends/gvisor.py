@@ -1,30 +1,33 @@
 """gVisor: each sandbox has its own kernel in user space, whose whole state can be saved."""
 
 import asyncio
-import hashlib
 import json
 import os
-import platform
 import signal
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from space_runtime.host import seccomp
+from space_runtime.host.identity import Identity
 from space_runtime.node import processes
+from space_runtime.node.backends import gvisor_pausing
 from space_runtime.node.backends.base import (
     CAPABILITIES,
     GUEST_ENV,
     HOSTNAME,
     Backend,
     BackendError,
+    Image,
     Plan,
     Sandbox,
     Stdio,
     bare_environment,
+    cpu_features,
+    digest_of,
 )
 from space_runtime.node.limits import MIB, Limits
+from space_runtime.setup.kit import Kit
 
 _PLATFORM = "systrap"
 _FLAGS = (
@@ -44,26 +47,37 @@ _IMAGE_SECONDS_PER_GIB = 60
 class GVisor(Backend):
     name = "gvisor"
     isolation = "Its own kernel in user space (gVisor)."
-    saves_memory = True
+    level = "user_kernel"
+    fix = "Put a runsc from August 2024 or later on PATH. Inside a container, run that container privileged."
+    saves_memory = dozes = True
     memory_overhead = 64 * MIB
 
+    @classmethod
+    def candidates(cls, kit: Kit, identity: Identity) -> list[Self]:
+        return [cls(program, identity) for program in kit.runsc]
+
     def runtime(self) -> dict[str, str]:
-        return {"platform": _PLATFORM, "build": _digest(self.program), "cpu": _cpu()}
+        return {"platform": _PLATFORM, "build": digest_of(self.program), "cpu": cpu_features()}
 
     def host_tasks(self, limits: Limits) -> int:
         # Reaching this ends the whole sandbox, so it lies well above what the limit inside allows.
         return 8 * limits.guest_processes + 16 * (os.cpu_count() or 1)
 
-    async def start(self, sandbox: Sandbox, plan: Plan, stdio: Stdio, image: Path | None) -> int:
+    async def start(self, sandbox: Sandbox, plan: Plan, stdio: Stdio, image: Image | None) -> int:
         folder = Path(sandbox.folder)
         (folder / "config.json").write_text(json.dumps(_oci_spec(plan)))
-        order = ["restore", f"--image-path={image}"] if image else ["run"]
-        await self._runsc(
-            sandbox,
-            [*order, "--detach", f"--bundle={folder}", f"--pid-file={folder / 'pid'}"],
-            timeout=_ORDER_SECONDS + _IMAGE_SECONDS_PER_GIB * plan.limits.memory_mb / 1024,
-            stdio=stdio,
-        )
+        gvisor_pausing.note_start(sandbox)
+        places = [f"--bundle={folder}", f"--pid-file={folder / 'pid'}"]
+        seconds = _ORDER_SECONDS + _IMAGE_SECONDS_PER_GIB * plan.limits.memory_mb / 1024
+        order = ["run"]
+        if image:  # It is created while the image is on its way.
+            try:
+                await self._runsc(sandbox, ["create", *places], seconds, stdio)
+            except BackendError:
+                await image()  # If that failed too, as on a full disk, the memory must not be given up.
+                raise
+            order = ["restore", f"--image-path={await image()}"]
+        await self._runsc(sandbox, [*order, "--detach", *places], seconds, stdio)
         pid = int((folder / "pid").read_text())
         # Each program inside has a host process of its own. When memory runs out, one of those should
         # go, not the kernel that serves them all.
@@ -72,22 +86,33 @@ class GVisor(Backend):
                 Path(f"/proc/{stub}/oom_score_adj").write_text("1000")
         return pid
 
+    async def destroy(self, sandbox: Sandbox) -> None:
+        if not (self.is_alive(sandbox) and (server := _file_server(sandbox))):
+            return await super().destroy(sandbox)
+        # That would search all the machine's processes, but a live sandbox's others end with these two.
+        await processes.kill([sandbox.pid, server])
+        await sandbox.cgroup.remove()
+
     async def freeze(self, sandbox: Sandbox) -> None:
-        processes.send([sandbox.pid], signal.SIGCONT)
-        if self._status(sandbox) != "paused":
-            await self._runsc(sandbox, ["pause"])
+        self.rouse(sandbox)
+        await gvisor_pausing.set_paused(sandbox, True, _ORDER_SECONDS)
 
     async def thaw(self, sandbox: Sandbox) -> None:
-        processes.send([sandbox.pid], signal.SIGCONT)
-        if self._status(sandbox) == "paused":
-            await self._runsc(sandbox, ["resume"])
+        self.rouse(sandbox)
+        await gvisor_pausing.set_paused(sandbox, False, _ORDER_SECONDS)
 
     def park(self, sandbox: Sandbox) -> None:
-        # systrap keeps polling even while it is paused.
-        processes.send([sandbox.pid], signal.SIGSTOP)
+        self.doze(sandbox)
 
-    async def save_memory(self, sandbox: Sandbox, image: Path) -> None:
-        seconds = _ORDER_SECONDS + _IMAGE_SECONDS_PER_GIB * self.memory_bytes(sandbox) / 1024**3
+    def doze(self, sandbox: Sandbox) -> None:
+        # systrap keeps polling while nothing runs, and even while it is paused.
+        self.send(sandbox, signal.SIGSTOP)
+
+    def rouse(self, sandbox: Sandbox) -> None:
+        self.send(sandbox, signal.SIGCONT)
+
+    async def save_memory(self, sandbox: Sandbox, image: Path, held_bytes: int) -> None:
+        seconds = _ORDER_SECONDS + _IMAGE_SECONDS_PER_GIB * held_bytes / 1024**3
         # Without --leave-running, a failed checkpoint ends the sandbox.
         order = ["checkpoint", "--leave-running", "--compression=none", f"--image-path={image}"]
         await self._runsc(sandbox, order, timeout=seconds)
@@ -96,18 +121,14 @@ class GVisor(Backend):
         for pid in processes.with_argument(sandbox.id):
             with suppress(OSError):
                 # The sandbox and its file server go by other names.
-                if Path(f"/proc/{pid}/cmdline").read_bytes().startswith(os.fsencode(sandbox.program)):
+                orders = os.fsencode(sandbox.program), b"/bin/sh"
+                if Path(f"/proc/{pid}/cmdline").read_bytes().startswith(orders):
                     await asyncio.wait_for(processes.exited(pid), 10 * _ORDER_SECONDS)
 
     def memory_bytes(self, sandbox: Sandbox) -> int:
         files = processes.nameless_files([sandbox.pid])
         held = sum(size for name, size in files if name.startswith("/memfd:"))
         return held + processes.memory_fields(sandbox.pid, "status", "RssAnon")
-
-    def _status(self, sandbox: Sandbox) -> str:
-        for state in Path(sandbox.folder, "state").glob("*.state"):
-            return str(json.loads(state.read_text())["status"])
-        raise BackendError("gVisor has no record of the sandbox.")
 
     async def _runsc(
         self, sandbox: Sandbox, order: list[str], timeout: float = _ORDER_SECONDS, stdio: Stdio | None = None
@@ -118,11 +139,19 @@ class GVisor(Backend):
             argv = sandbox.cgroup.wrap(argv)
             # gVisor can't set attributes on the host's files, and fails with EBADF to read those of a
             # link, so that `ls -l` would complain of every one.
-            options.update(stdio._asdict(), preexec_fn=seccomp.hide_xattrs)
+            options.update(stdio._asdict(), confine=seccomp.hide_xattrs)
         try:
             await processes.run(argv, timeout=timeout, **options)
         except processes.ProgramFailed as error:
             raise BackendError(f"runsc {order[0]} failed. {str(error).splitlines()[0]}") from None
+
+
+def _file_server(sandbox: Sandbox) -> int | None:
+    """It is no child of the sandbox, and could still be writing a file after that has ended."""
+    with suppress(OSError, ValueError, KeyError, StopIteration):
+        pid = int(json.loads(next(Path(sandbox.folder, "state").glob("*.state")).read_bytes())["goferPid"])
+        return pid if processes.has_argument(pid, sandbox.id) else None
+    return None
 
 
 def _oci_spec(plan: Plan) -> dict[str, Any]:
@@ -159,16 +188,3 @@ def _oci_spec(plan: Plan) -> dict[str, Any]:
         ],
         "linux": {"namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]},
     }
-
-
-@cache
-def _digest(program: Path) -> str:
-    with program.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@cache
-def _cpu() -> str:
-    rows = Path("/proc/cpuinfo").read_text().splitlines()
-    features = next((row for row in rows if row.startswith(("flags", "Features"))), "")
-    return f"{platform.machine()}-{hashlib.sha256(features.encode()).hexdigest()[:16]}"

@@ -4,34 +4,29 @@ import asyncio
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
-from contextlib import ExitStack
 from pathlib import Path
+from typing import Self
 
-from space_runtime.host import namespaces, seccomp
-from space_runtime.host.identity import SANDBOX_IDS
+from space_runtime.host import seccomp
+from space_runtime.host.identity import SANDBOX_IDS, Identity
 from space_runtime.node import processes
-from space_runtime.node.backends import bwrap_entry
 from space_runtime.node.backends.base import (
     CAPABILITIES,
     GUEST_ENV,
     HOSTNAME,
     Backend,
     BackendError,
+    Image,
     Plan,
     Sandbox,
     Stdio,
-    bare_environment,
 )
+from space_runtime.node.backends.bubblewrap import FIRST_SPARE_ID, Bubblewrap
 from space_runtime.node.limits import MIB, Limits
 from space_runtime.setup.cache import write_atomically
+from space_runtime.setup.kit import Kit
 
-# When the node is the machine's root, a sandbox's root must not be. These ids lie above those that
-# useradd and systemd hand out.
-_FIRST_SPARE_ID = 0x7000_0000
-_START_SECONDS = 30
 _FREEZE_SECONDS = 30
 _AT_REST = "TtZX"
 
@@ -39,11 +34,17 @@ _AT_REST = "TtZX"
 class Namespaces(Backend):
     name = "namespaces"
     isolation = "Linux namespaces and a system call filter on the host's own kernel."
+    level = "container"
+    fix = "It needs bubblewrap 0.8, user namespaces and Linux 5.11 (5.19 when run as root)."
     losses = (
         "Snapshots hold files only: a rewind, a fork or a restart of the server restarts all processes.",
         "Isolation is weaker than gVisor's: a flaw in the host's kernel can be reached from the sandbox.",
     )
     memory_overhead = 24 * MIB
+
+    @classmethod
+    def candidates(cls, kit: Kit, identity: Identity) -> list[Self]:
+        return [cls(program, identity) for program in kit.bwrap]
 
     def root_id_map(self) -> str | None:
         # overlayfs does its own bookkeeping as the machine's root, so that id needs a place too.
@@ -52,43 +53,29 @@ class Namespaces(Backend):
     def host_tasks(self, limits: Limits) -> int:
         return 2 * limits.guest_processes
 
-    async def start(self, sandbox: Sandbox, plan: Plan, stdio: Stdio, image: Path | None) -> int:
-        folder = Path(sandbox.folder)
-        (folder / "filter").write_bytes(seccomp.sandbox_filter())
-        with ExitStack() as stack:
-            rules = stack.enter_context((folder / "filter").open("rb")).fileno()
-            info = stack.enter_context((folder / "info").open("wb")).fileno()
-            users = namespaces.open_user_namespace(self._id_map())
-            stack.callback(os.close, users)
-            sources = [sandbox.program, str(plan.root), *map(str, plan.mounts.values())]
-            program, root, *mounts = map(bwrap_entry.staged, range(len(sources)))
-            limits = plan.limits
-            argv = [
-                *(program, "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts"),
-                *("--unshare-cgroup-try", "--as-pid-1", "--new-session", "--hostname", HOSTNAME),
-                *("--cap-drop", "ALL", *(part for name in CAPABILITIES for part in ("--cap-add", name))),
-                *("--bind", root, "/", "--proc", "/proc", "--dev", "/dev"),
+    async def start(self, sandbox: Sandbox, plan: Plan, stdio: Stdio, image: Image | None) -> int:
+        wrapper, limits = Bubblewrap(self.program, self._id_map()), plan.limits
+        (rules := Path(sandbox.folder, "filter")).write_bytes(seccomp.sandbox_filter())
+        with rules.open("rb") as file:
+            options = [
+                *("--hostname", HOSTNAME, *(part for name in CAPABILITIES for part in ("--cap-add", name))),
+                *("--bind", wrapper.lend(plan.root), "/", "--proc", "/proc", "--dev", "/dev"),
                 *("--perms", "1777", "--size", str(limits.tmp_bytes), "--tmpfs", "/tmp"),
                 *("--perms", "1777", "--size", str(limits.shm_bytes), "--tmpfs", "/dev/shm"),
                 *("--size", str(limits.run_bytes), "--tmpfs", "/run", "--remount-ro", "/dev"),
-                *(part for pair in zip(mounts, plan.mounts, strict=True) for part in ("--ro-bind", *pair)),
-                *("--seccomp", str(rules), "--info-fd", str(info), "--chdir", "/"),
-                *("--clearenv", *(part for pair in GUEST_ENV.items() for part in ("--setenv", *pair))),
-                *("--setenv", "SPACE_SANDBOX", sandbox.id, "--", *plan.guest_command),
+                *(part for pair in GUEST_ENV.items() for part in ("--setenv", *pair)),
+                *("--seccomp", str(file.fileno())),
             ]
-            request = {"users": users, "sources": sources, "max_processes": limits.guest_processes}
-            entry = [sys.executable, "-I", "-S", bwrap_entry.__file__, json.dumps(request), *argv]
-            try:
-                await processes.run(
-                    sandbox.cgroup.wrap(entry),
-                    timeout=_START_SECONDS,
-                    env=bare_environment(),
-                    pass_fds=(rules, info, users),
-                    **stdio._asdict(),
-                )
-            except (processes.ProgramFailed, subprocess.SubprocessError) as error:
-                raise BackendError(f"bubblewrap did not start. {error}") from None
-        return await _first_process(sandbox)
+            for place, folder in plan.mounts.items():
+                options += ["--ro-bind", wrapper.lend(folder), place]
+            return await wrapper.start(
+                sandbox,
+                options,
+                plan.guest_command,
+                stdio,
+                max_processes=limits.guest_processes,
+                pass_fds=[file.fileno()],
+            )
 
     async def freeze(self, sandbox: Sandbox) -> None:
         # Jobs that their owner stopped with Ctrl-Z must still be stopped after the thaw.
@@ -140,7 +127,7 @@ class Namespaces(Backend):
 
     def _id_map(self) -> str:
         return {
-            "root": f"0 {_FIRST_SPARE_ID} {SANDBOX_IDS}",
+            "root": f"0 {FIRST_SPARE_ID} {SANDBOX_IDS}",
             "subordinate": f"0 0 1\n1 1 {SANDBOX_IDS - 1}",
             "single": "0 0 1",
         }[self.identity.mode]
@@ -161,15 +148,3 @@ def _in_vfork(thread: int) -> bool:
     except OSError:
         return False
     return waiting_in in ("kernel_clone", "wait_for_vfork_done")
-
-
-async def _first_process(sandbox: Sandbox) -> int:
-    for _ in range(_START_SECONDS * 200):
-        running = bool(processes.with_argument(sandbox.id))
-        try:
-            return int(json.loads(Path(sandbox.folder, "info").read_text())["child-pid"])
-        except ValueError:
-            if not running:
-                break
-            await asyncio.sleep(0.005)
-    raise BackendError("bubblewrap did not start.")

@@ -9,6 +9,7 @@ from space_runtime.egress import Policy
 from space_runtime.node.gateway import limits
 from space_runtime.node.gateway.allowance import Allowance
 from space_runtime.node.gateway.certificates import Certificates
+from space_runtime.node.gateway.look_ups import LookUps
 from space_runtime.node.gateway.masking import Secrets
 from space_runtime.node.gateway.owner import Owner
 from space_runtime.node.gateway.records import Record
@@ -24,7 +25,7 @@ class Shared:
     upstream: Upstream
     certificates: Certificates = field(default_factory=Certificates)
     allowance: Allowance = field(default_factory=Allowance)
-    look_ups: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(limits.MAX_LOOK_UPS))
+    look_ups: LookUps = field(default_factory=LookUps)
 
     async def policy(self) -> Policy:
         try:

@@ -8,6 +8,8 @@ MAX_NODE_CONNECTIONS = 4096
 ASSURED_CONNECTIONS = 16
 MAX_LOOK_UPS = 8
 MAX_NODE_LOOK_UPS = 64
+# Those of one name that are kept. Each is checked for every connection.
+MAX_ADDRESSES = 32
 MAX_HEAD_BYTES = 128 * 1024
 MAX_INTERNAL_BODY_BYTES = 64 * 1024
 MAX_LOGGED_PATH = 1000
@@ -22,6 +24,8 @@ MAX_HELD_SESSION_BYTES = 32 * MIB
 FREE_UNPACKED_BYTES = 256 * MIB
 MAX_UNPACKED_RATIO = 100
 
+# How long a name's addresses are used again. The system's resolver doesn't tell how long they hold.
+ANSWER_SECONDS = 5
 DIAL_SECONDS = 30
 NEXT_ADDRESS_SECONDS = 3
 HANDSHAKE_SECONDS = 30

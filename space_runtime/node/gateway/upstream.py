@@ -17,6 +17,7 @@ import h11
 from space_runtime.egress import AddressRefused, AddressRules, Place
 from space_runtime.egress.addresses import PROXY_SETTING
 from space_runtime.node.gateway import limits
+from space_runtime.node.gateway.look_ups import Answer, LookUps
 from space_runtime.node.gateway.peers import Peer
 from space_runtime.node.gateway.pipes import Pipe, SocketPipe
 from space_runtime.node.gateway.proxies import Proxies, Proxy
@@ -85,6 +86,7 @@ class Upstream:
         self._ca_file, self._proxies, self._dialer = ca_file, proxies or Proxies(), dialer
         # Its own threads, since slow look-ups must not hold up snapshots.
         self._threads = ThreadPoolExecutor(limits.MAX_NODE_LOOK_UPS, "look-up")
+        self._proxy_look_ups = LookUps()
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str], registries: Iterable[Registry] = ()) -> Self:
@@ -92,7 +94,7 @@ class Upstream:
         addresses, proxies = AddressRules.from_environment(environment), Proxies.from_environment(environment)
         return cls(addresses, registries, ca_file=environment.get("SSL_CERT_FILE") or None, proxies=proxies)
 
-    async def open(self, route: Route, look_ups: asyncio.Semaphore) -> Link:
+    async def open(self, route: Route, look_ups: LookUps) -> Link:
         """Only for a route that the policy allows, since even a look-up carries data out."""
         name = shown(route.host, route.port)
         try:
@@ -113,7 +115,7 @@ class Upstream:
         except (OSError, h11.ProtocolError):
             raise upstream_failed(f"{name} can't be reached.") from None
 
-    async def _open(self, route: Route, look_ups: asyncio.Semaphore) -> Link:
+    async def _open(self, route: Route, look_ups: LookUps) -> Link:
         proxy = self._proxies.choose(route.host, route.port, plain_http=route.carries == "http")
         rules = self._rules_for(route)
         by_name = rules.leaves_to_proxy(route.host, route.port)
@@ -148,35 +150,26 @@ class Upstream:
             return replace(self.addresses, private=())
         return self.addresses.also_private(registry.place for registry in self.registries)
 
-    async def _resolve(self, rules: AddressRules, route: Route, look_ups: asyncio.Semaphore) -> list[str]:
-        if rules.without_look_up(route.host):
-            return rules.resolve(route.host, route.port)
-        await look_ups.acquire()
-        found = asyncio.get_running_loop().run_in_executor(
-            self._threads, rules.resolve, route.host, route.port
-        )
-        # A client that gives up doesn't free the thread, so it doesn't free its turn either.
-        found.add_done_callback(lambda _: look_ups.release())
-        found.add_done_callback(asyncio.Future.exception)  # Or asyncio logs one that nobody waited for.
-        return await asyncio.shield(found)
+    async def _resolve(self, rules: AddressRules, route: Route, look_ups: LookUps) -> list[str]:
+        return rules.checked(route.host, route.port, await self._unchecked(route.host, look_ups))
+
+    async def _unchecked(self, host: str, look_ups: LookUps) -> list[str]:
+        return self.addresses.without_look_up(host) or await look_ups.addresses(host, self._ask)
+
+    def _ask(self, host: str) -> Answer:
+        return asyncio.get_running_loop().run_in_executor(self._threads, self._look_up, host)
+
+    def _look_up(self, host: str) -> list[str]:
+        return _by_turns(self.addresses.resolver(host))[: limits.MAX_ADDRESSES]
 
     async def _dial_proxy(self, proxy: Proxy) -> socket.socket:
         try:
-            addresses = self.addresses.without_look_up(
-                proxy.host
-            ) or await asyncio.get_running_loop().run_in_executor(
-                self._threads, self.addresses.resolver, proxy.host
-            )
-            return await self._dial(addresses, proxy.port)
+            return await self._dial(await self._unchecked(proxy.host, self._proxy_look_ups), proxy.port)
         except OSError:
             raise upstream_failed("The node's own proxy can't be reached.") from None
 
     async def _dial(self, addresses: list[str], port: int) -> socket.socket:
-        # By turns from each family, so that broken IPv6 costs one wait.
-        families: dict[bool, list[str]] = {}
-        for address in addresses:
-            families.setdefault(":" in address, []).append(address)
-        waiting = [address for turn in zip_longest(*families.values()) for address in turn if address]
+        waiting = _by_turns(addresses)
         while waiting:
             address = waiting.pop(0)
             try:
@@ -202,6 +195,14 @@ class Upstream:
             ) from None
         context.set_alpn_protocols(["http/1.1"])
         return context
+
+
+def _by_turns(addresses: list[str]) -> list[str]:
+    """From each family, so that broken IPv6 costs one wait."""
+    families: dict[bool, list[str]] = {}
+    for address in dict.fromkeys(addresses):
+        families.setdefault(":" in address, []).append(address)
+    return [address for turn in zip_longest(*families.values()) for address in turn if address]
 
 
 async def _tunnel(pipe: Pipe, proxy: Proxy, route: Route, host: str) -> Pipe:

@@ -4,7 +4,7 @@ import { fetchJson } from "../fetching.js";
 const LONGEST_WAIT_MS = 800;
 const BEAT_MS = 40;
 
-const bytesOf = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+export const bytesOf = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export class Playback {

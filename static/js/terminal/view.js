@@ -1,7 +1,9 @@
+import { fetchJson } from "../fetching.js";
 import { tenant } from "../tenant.js";
 import { announce } from "../requests.js";
 import { Connection } from "./connection.js";
 import { Painter } from "./painter.js";
+import { bytesOf } from "./playback.js";
 import { openScreen } from "./screen.js";
 
 const LARGEST_SIDE = 1000;
@@ -26,6 +28,8 @@ export class TerminalView {
   #painter;
   #connection;
   #onStatus;
+  #name;
+  #blank = true;
   #wake = false;
   #mayType = true;
   #error = "";
@@ -34,6 +38,7 @@ export class TerminalView {
 
   constructor(parent, session, name, { onStatus, leave }) {
     parent.prepend(this.element);
+    this.#name = name;
     this.#onStatus = onStatus;
     ({ terminal: this.#terminal, fit: this.#fit } = openScreen(this.element, name, leave));
     this.#painter = new Painter(this.#terminal);
@@ -120,6 +125,16 @@ export class TerminalView {
     this.#quiet = setTimeout(() => document.hidden || announce("activity"), QUIET_MS);
   }
 
+  /** From the store, so nothing is woken. Without it the terminal just stays empty. */
+  async #showLastScreen(snapshot) {
+    const reply = await fetchJson(`/api/v1/snapshots/${snapshot}/terminals`).catch(() => null);
+    const last = reply?.results.find((each) => each.name === this.#name);
+    if (!last || !this.#blank || !this.element.isConnected) return;
+    this.#blank = false;
+    this.#terminal.resize(last.cols, last.rows);
+    this.#painter.paint(bytesOf(last.screen), () => {});
+  }
+
   #obey(message) {
     // Output is painted later than it arrives, so whatever changes the screen queues up behind it.
     switch (message.type) {
@@ -128,6 +143,7 @@ export class TerminalView {
         this.#say(null);
         break;
       case "reset":
+        this.#blank = false;
         this.#painter.paint(CANCEL, () => {
           this.#terminal.reset();
           this.#terminal.resize(message.cols, message.rows);
@@ -140,7 +156,9 @@ export class TerminalView {
         this.#say({ text: "Waiting for the session…", busy: true });
         break;
       case "paused":
-        this.#say({ text: "Paused. Type to pick up where you left off.", action: "Resume", act: () => this.#start() });
+        if (this.#blank && message.snapshot) this.#showLastScreen(message.snapshot);
+        if (message.reason === "isolation") this.#say({ text: "Paused until the session is moved to another backend." });
+        else this.#say({ text: "Paused. Type to pick up where you left off.", action: "Resume", act: () => this.#start() });
         break;
       case "exit": {
         this.#connection.close();

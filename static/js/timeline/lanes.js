@@ -17,7 +17,8 @@ const MONO_PX = 6.7;
 const LONGEST_LABEL_PX = 260;
 const LONG_WAIT_MS = 10 * MINUTE;
 const MOST_FAILURES_IN_CROWD = 40;
-const TROUBLES = ["limit", "failed", "files_lost", "files_rescued", "storage"];
+const FLAGGED = ["moved", "limit", "failed", "files_lost", "files_rescued", "storage"];
+const ICONS = { forked: "git-fork", moved: "move-horizontal" };
 
 const classes = (...names) => names.filter(Boolean).join(" ");
 export const levelOf = (mark) => (mark.abandoned ? SNAPSHOTS.branch : SNAPSHOTS.trunk);
@@ -98,7 +99,7 @@ function snapshots(sheet, story) {
 function labels(sheet, story) {
   const y = SNAPSHOTS.labels;
   const lane = { top: SNAPSHOTS.top, bottom: y + 8 };
-  const flagged = [...story.snapshots.filter((each) => each.name), ...story.forks, ...story.events.filter((each) => TROUBLES.includes(each.type))];
+  const flagged = [...story.snapshots.filter((each) => each.name), ...story.forks, ...story.events.filter((each) => FLAGGED.includes(each.type))];
   const marks = sheet.inView(flagged).sort((a, b) => a.time - b.time);
   let taken = -Infinity;
   marks.forEach((mark, index) => {
@@ -117,7 +118,7 @@ function labels(sheet, story) {
     if (left - x > LONGEST_LABEL_PX) return;
     const start = left;
     if (mark.kind !== "snapshot") {
-      sheet.icon(mark.kind, mark.kind === "fork" ? "git-fork" : "triangle-alert", left + 6, y);
+      sheet.icon(mark.type in ICONS ? "fork" : mark.kind, ICONS[mark.type] ?? "triangle-alert", left + 6, y);
       left += 15;
     }
     const next = marks.slice(index + 1).find((other) => sheet.x(other.time) > x + 1);

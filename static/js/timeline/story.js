@@ -12,7 +12,7 @@ const PAUSES = ["paused", "idle_pause"];
 const WAKES = ["resumed", "rewound"];
 
 /** `at` keeps the server's microseconds, which stepping to the next mark needs. */
-export function snapshotMark({ id, name, trigger, changed, created_at: at, has_memory: memory }) {
+export function snapshotMark({ id, name, trigger, changed, created_at: at, memory_loads: memory }) {
   return { kind: "snapshot", id, name, trigger, changed, memory, at, time: Date.parse(at) };
 }
 
@@ -46,6 +46,7 @@ function eventMarks(replies) {
   const unique = new Map(replies.flatMap((reply) => reply.events).map((event) => [event.id, event]));
   return [...unique.values()]
     .map(({ kind, message, snapshot, details, created_at }) => ({ kind: "event", type: kind, message, id: snapshot, details, time: Date.parse(created_at) }))
+    .map((mark) => (mark.type === "moved" ? { ...mark, name: `to ${mark.details.to}` } : mark))
     .sort((a, b) => a.time - b.time);
 }
 

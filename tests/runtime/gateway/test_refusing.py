@@ -166,6 +166,37 @@ async def test_only_the_addresses_that_were_checked_are_dialled(session):
     assert session.dialled == [("2606:2800::1", 443), (PUBLIC, 443), ("2606:2800::2", 443)]
 
 
+async def test_connections_share_a_look_up_but_not_its_check(session, mock, monkeypatch):
+    monkeypatch.setattr(limits, "ANSWER_SECONDS", 3600)
+    api = mock()
+    session.configure(private=api.place)
+    session.allow(api, f"{api.host}:8443")
+    assert reason(await session.client().get(api.url)) == (502, "upstream"), "a failure is not remembered"
+    session.names[api.host] = ["127.0.0.1"]
+    replies = await asyncio.gather(*(session.client().get(api.url) for _ in range(20)))
+    assert {reply.status_code for reply in replies} == {200}
+    assert reason(await session.client().get(f"https://{api.host}:8443")) == (403, "private_address")
+    assert session.looked_up == [api.host] * 2
+
+
+async def test_only_so_many_of_a_names_addresses_are_kept(session):
+    session.change(public_internet=True)
+    session.names["many.example"] = [*(f"2606:2800::{n + 1:x}" for n in range(4000)), PUBLIC]
+    assert reason(await session.client().get("https://many.example")) == (502, "upstream")
+    assert len(session.dialled) == limits.MAX_ADDRESSES and (PUBLIC, 443) in session.dialled
+
+
+async def test_an_old_answer_is_asked_for_again(session, mock, monkeypatch):
+    monkeypatch.setattr(limits, "ANSWER_SECONDS", 0)
+    api = mock()
+    session.configure(private=api.place)
+    session.allow(api)
+    for address, status in (("127.0.0.1", 200), (PUBLIC, 502)):
+        session.names[api.host] = [address]
+        assert (await session.client().get(api.url)).status_code == status
+    assert [address for address, _ in session.dialled] == ["127.0.0.1", PUBLIC]
+
+
 @pytest.mark.parametrize("flaw", ["authority", "name", "no tls"])
 async def test_a_server_that_cannot_prove_its_name_gets_nothing(session, mock, flaw):
     api = mock(name="two.deep" if flaw == "name" else "api", tls=flaw != "no tls")

@@ -1,10 +1,17 @@
+import gc
+import itertools
+import mmap
 import os
+import subprocess
+import threading
 import time
+from dataclasses import replace
 
 import pytest
 
-from space_runtime.layer import Layer, in_use_by, layers, watching
-from space_runtime.store import Files
+from space_runtime.host import libc
+from space_runtime.layer import Layer, in_use_by, layers, read_ahead, watching
+from space_runtime.store import Files, graph
 from tests.runtime.layer.trees import new_vault, save, save_folder
 
 
@@ -40,6 +47,30 @@ def test_an_unchanged_layer_adds_nothing(vault, upper, layer):
     tree = save(vault, layer)
     with vault.writer() as writer:
         assert (layer.capture(writer), writer.commit()) == (tree, 0)
+
+
+@pytest.mark.parametrize("checked_up_to", [0, 300])
+def test_it_knows_without_a_writer_whether_it_is_unchanged(checked_up_to, vault, upper, layer, monkeypatch):
+    def in_use():
+        use = in_use_by([os.getpid()])
+        return replace(use, mapped=use.mapped - from_other_tests)
+
+    def saved():
+        let_times_settle()
+        tree = save(vault, layer, in_use)
+        assert layer.unchanged_tree(in_use) == tree
+
+    from_other_tests = in_use_by([os.getpid()]).mapped  # Such as their database.
+    monkeypatch.setattr(layers, "_QUICKER_TO_CHECK_ALL", checked_up_to)
+    (upper / "file").write_text("one")
+    saved()
+    (upper / "file").write_text("two")
+    assert layer.unchanged_tree(in_use) is None
+    saved()
+    with (upper / "file").open("r+b") as file:
+        with mmap.mmap(file.fileno(), 0) as mapping:
+            mapping[0] = 0  # No event tells of this.
+        assert layer.unchanged_tree(in_use) is None
 
 
 def test_a_moved_folder_is_not_read_again(vault, upper, layer, reads):
@@ -122,12 +153,19 @@ def test_running_out_of_watches_loses_nothing(vault, upper, monkeypatch):
     layer.close()
 
 
+def inotify_instances():
+    gc.collect()  # Earlier tests' guests hold theirs until then.
+    handles = [entry.path for entry in os.scandir("/proc/self/fd") if os.path.exists(entry.path)]
+    return sum(os.path.exists(path) and "inotify" in os.readlink(path) for path in handles)
+
+
 def test_many_layers_share_one_inotify_instance(upper):
     many = [Layer(upper) for _ in range(200)]
-    for layer in many:
+    many[0].track(upper)
+    with_one = inotify_instances()
+    for layer in many[1:]:
         layer.track(upper)
-    handles = [entry.path for entry in os.scandir("/proc/self/fd") if os.path.exists(entry.path)]
-    assert sum(os.path.exists(path) and "inotify" in os.readlink(path) for path in handles) == 1
+    assert inotify_instances() == with_one > 0
     for layer in many:
         layer.close()
 
@@ -151,15 +189,15 @@ def test_used_bytes_answers_during_a_capture(vault, upper, layer, monkeypatch):
     (upper / "slow").write_text("text")
     seen = []
     with vault.writer() as writer:
-        put_pieces = writer.put_pieces
+        put_layer_file = writer.put_layer_file
 
         def meanwhile(*arguments):
             if not seen:
                 (upper / "flood").write_bytes(os.urandom(2**20))
                 seen.append(layer.used_bytes())
-            return put_pieces(*arguments)
+            return put_layer_file(*arguments)
 
-        monkeypatch.setattr(writer, "put_pieces", meanwhile)
+        monkeypatch.setattr(writer, "put_layer_file", meanwhile)
         tree = layer.capture(writer)
         writer.commit()
     assert seen[0] >= 2**20
@@ -174,3 +212,147 @@ def test_in_use_lists_writers_and_skips_ended_processes(upper):
         bytes(upper / "written")
     }
     assert use.complete
+
+
+@pytest.fixture
+def looks(monkeypatch):
+    names, lstat = [], os.lstat
+    monkeypatch.setattr(os, "lstat", lambda name, **options: names.append(name) or lstat(name, **options))
+    return names
+
+
+@pytest.mark.skipif(not libc.share_open_files(os.getpid(), os.getpid()), reason="this kernel refuses kcmp")
+def test_open_files_that_processes_share_are_looked_at_once(upper, looks):
+    """A thread stands for one of gVisor's processes. Another process has files of its own."""
+    with open(upper / "theirs", "w") as theirs:
+        other = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=theirs)
+    (thread := threading.Thread(target=(done := threading.Event()).wait)).start()
+    with other, open(upper / "ours", "w") as ours:
+        use = in_use_by([os.getpid(), thread.native_id, other.pid])
+        done.set()
+        assert looks.count(str(ours.fileno())) == 1
+    assert {bytes(upper / "ours"), bytes(upper / "theirs")} <= {file.path for file in use.writing}
+
+
+@pytest.mark.parametrize("edit", ["in place", "by renaming"])
+def test_a_rewind_costs_what_changed(edit, vault, upper, layer, looks, monkeypatch):
+    for number in range(300):
+        (upper / f"{number % 10}").mkdir(exist_ok=True)
+        (upper / f"{number % 10}/file-{number}").write_text(f"{number}")
+    let_times_settle()
+    tree = save(vault, layer, exhaustive=True)
+    monkeypatch.setattr(graph, "reachable", None)
+    for _ in range(2):
+        looks.clear()
+        (upper / "7" / ("file-77" if edit == "in place" else "draft")).write_text("changed")
+        if edit == "by renaming":
+            (upper / "7/draft").replace(upper / "7/file-77")
+        assert read(vault, save(vault, layer, exhaustive=True), "/7/file-77") == b"changed"
+        layer.apply(vault, tree)
+        layer.track(upper)
+        assert save(vault, layer) == tree
+        assert {name for name in looks if isinstance(name, bytes)} <= {b"file-77", b"draft"}
+        assert (upper / "7/file-77").read_text() == "77"
+
+
+def _write_through(alias, upper):
+    os.link(upper / "file", alias)
+    alias.write_text("new")
+
+
+def _removed(upper, layer):
+    _write_through(upper / "alias", upper)
+    (upper / "alias").unlink()
+
+
+def _replaced(upper, layer):
+    _write_through(upper / "alias", upper)
+    (upper / "other").replace(upper / "alias")
+
+
+def _moved_and_removed(upper, layer):
+    _write_through(upper / "alias", upper)
+    (upper / "alias").rename(upper / "folder/moved")
+    (upper / "folder/moved").unlink()
+
+
+def _in_a_new_folder(upper, layer):
+    (upper / "new").mkdir()
+    _write_through(upper / "new/alias", upper)
+    (upper / "new/alias").unlink()
+
+
+def _replaced_during_a_look(upper, layer):
+    def lstat(name, **options):
+        patch.undo()
+        (upper / "alias").write_text("new")
+        (upper / "other").replace(upper / "alias")
+        return os.lstat(name, **options)
+
+    os.link(upper / "file", upper / "alias")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "lstat", lstat)
+        layer.used_bytes()
+
+
+def _still_open_after_its_removal(upper, layer):
+    os.link(upper / "file", upper / "alias")
+    layer.used_bytes()
+    with open(upper / "alias", "r+") as file:
+        (upper / "alias").unlink()
+        layer.used_bytes()
+        file.write("new")
+
+
+@pytest.mark.parametrize("then", ["capture", "apply"])
+@pytest.mark.parametrize(
+    "link",
+    [
+        *(_removed, _replaced, _moved_and_removed, _in_a_new_folder),
+        *(_replaced_during_a_look, _still_open_after_its_removal),
+    ],
+)
+def test_a_rewind_misses_no_write_through_a_hard_link(link, then, vault, upper, layer):
+    (upper / "folder").mkdir()
+    (upper / "other").touch()
+    (upper / "file").write_text("old")
+    let_times_settle()
+    tree = save(vault, layer, exhaustive=True)
+    link(upper, layer)
+    layer.used_bytes()
+    if then == "capture":
+        assert read(vault, save(vault, layer, exhaustive=True), "/file") == b"new"
+    else:
+        layer.apply(vault, tree)
+        assert (upper / "file").read_text() == "old"
+
+
+def test_reading_ahead_changes_no_capture(vault, upper, layer, monkeypatch):
+    for number in range(300):
+        (upper / f"{number % 3}").mkdir(exist_ok=True)
+        (upper / f"{number % 3}/{number}").write_text(f"{number}")
+    expected, asked = save_folder(vault, upper), []
+    monkeypatch.setattr(read_ahead, "_blocks_read", itertools.count().__next__)
+    monkeypatch.setattr(os, "posix_fadvise", lambda handle, *_: asked.append(os.fstat(handle).st_ino))
+    assert save(vault, layer) == expected
+    assert len(set(asked)) == 300
+
+
+@pytest.mark.parametrize("then", ["capture", "apply"])
+def test_a_handle_that_outlasts_a_pause_hides_no_write(then, vault, upper, layer):
+    (upper / "folder").mkdir()
+    (upper / "file").write_text("old")
+    os.link(upper / "file", upper / "folder/alias")
+    with open(upper / "folder/alias") as reading:
+        (upper / "folder/alias").unlink()
+        (upper / "folder").rmdir()
+        let_times_settle()
+        tree = save(vault, layer, exhaustive=True)
+        layer.note_thaw()
+        with open(f"/proc/self/fd/{reading.fileno()}", "w") as writing:
+            writing.write("new")
+    if then == "capture":
+        assert read(vault, save(vault, layer, exhaustive=True), "/file") == b"new"
+    else:
+        layer.apply(vault, tree)
+        assert (upper / "file").read_text() == "old"

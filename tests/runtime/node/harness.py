@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
@@ -18,7 +19,11 @@ from space_runtime.store import Files, changes, open_store
 from space_runtime.wire import NODE_PROTOCOL, Channel, WireError
 
 LIMITS = {"memory_mb": 512, "cpus": 2, "processes": 128, "disk_mb": 1024}
-PATIENCE = 90
+PATIENCE = 180
+
+saves_memory = pytest.mark.backends("gvisor", "microvm")
+seen_from_outside = pytest.mark.backends("gvisor", "namespaces")
+on_the_node = pytest.mark.backends("gvisor", "namespaces", "microvm")
 
 
 async def until(check):
@@ -29,13 +34,15 @@ async def until(check):
 
 
 class NodeUnderTest:
-    def __init__(self, folder, store_dir, kit_file, wrapper=()):
+    def __init__(self, folder, store_dir, kit_file, wrapper=(), env=None):
+        self._env = env or {}
         self.folder = folder
         self.store = open_store(str(store_dir))
         self.store_dir = store_dir
         self.vault = {"name": uuid.uuid4().hex, "key": os.urandom(32).hex()}
-        self._command = [*wrapper, sys.executable, "-P", "-m", "space_runtime.node"]
-        self._command += ["--data-dir", folder, "--store", store_dir, "--kit", kit_file]
+        self.command = [*wrapper, sys.executable, "-P", "-m", "space_runtime.node"]
+        self.command += ["--data-dir", folder, "--store", store_dir]
+        self.kit_file = kit_file
         self.process = self._server = self.channel = self.hello = None
 
     async def start(self, **env):
@@ -45,11 +52,13 @@ class NodeUnderTest:
         env = {
             **os.environ,
             "SPACE_NODE_TOKEN": "node-token",
+            "SPACE_WARM_POOL": "0",
             "PYTHONPATH": str(Path(__file__).parents[3]),
+            **self._env,
             **env,
         }
         self.process = subprocess.Popen(
-            [*self._command, "--portal", url, "--parent", str(os.getpid())], env=env
+            [*self.command, "--kit", self.kit_file, "--portal", url, "--parent", str(os.getpid())], env=env
         )
         await until(lambda: self.hello or self.process.poll() is not None)
         assert self.hello, "the node ended before it said hello"
@@ -78,6 +87,8 @@ class NodeUnderTest:
         return next((backend for backend in self.hello["backends"] if backend["name"] == name), None)
 
     async def box(self, backend, manifest=None, env=None, **limits):
+        if backend == "microvm":
+            limits.setdefault("cpus", 1)  # Emulating a second core slows every boot.
         spec = {"backend": backend, "template": self.hello["template"], "env": env, "limits": LIMITS | limits}
         box = Box(self, spec)
         box.started = await box.order("session.start", spec=spec, manifest=manifest)

@@ -24,6 +24,19 @@ async def test_a_command_gets_its_input_environment_and_folder(box):
         await box.run("true", cwd="/nowhere")
 
 
+async def test_a_command_starts_the_same_whether_or_not_the_guest_is_copied_for_it(box):
+    look = (
+        "grep -E '^(Uid|Gid|Groups|CapPrm|CapEff)' /proc/$$/status; trap; ulimit -Su; ulimit -Hu; pwd; "
+        "ls /proc/$$/fd; [ $(ulimit -Sm) = $(ulimit -Hm) ] && [ $(ps -o sid= $$) = $$ ] && id"
+    )
+    guest = "grep -E '^(Uid|Gid|Groups)' /proc/1/status"
+    before = await box.sh(guest)
+    # One that has to be looked for on the path is always started from a copy.
+    direct, copied = [await box.sh(look, argv=[shell, "-c", look]) for shell in ("/bin/bash", "bash")]
+    assert direct == copied
+    assert await box.sh(guest) == before
+
+
 async def test_binary_output_arrives_whole_even_beyond_what_is_kept(box):
     data = random.Random(1).randbytes(500_000)
     assert (await box.run("cat", data)).stdout == data

@@ -11,7 +11,9 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 async def test_there_is_no_network_but_its_own_loopback(box):
-    assert await box.sh("python3 -c 'import socket; print(*(n for _, n in socket.if_nameindex()))'") == "lo"
+    interfaces = await box.sh("python3 -c 'import socket; print(*(n for _, n in socket.if_nameindex()))'")
+    # A pod always gets one more. `cluster/test_network_policy.py` shows that it leads nowhere.
+    assert interfaces == ("lo eth0" if box.spec["backend"] == "kubernetes" else "lo")
     with socket.create_server(("127.0.0.1", 0)) as host_server:
         port = host_server.getsockname()[1]
         result = await box.run(f"sudo bash -c 'echo > /dev/tcp/127.0.0.1/{port}'")

@@ -9,7 +9,7 @@ import uuid
 import pytest
 
 from space_runtime.wire import WireError
-from tests.runtime.node.harness import until
+from tests.runtime.node.harness import saves_memory, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -145,14 +145,15 @@ async def test_a_session_where_nothing_runs_has_nothing_to_save(box):
     assert max(sample["cpu"] for sample in portal.samples) > 0
 
 
-async def test_a_snapshot_lists_its_processes_and_a_fork_hears_only_its_own_news(node, gvisor):
-    box = await node.box(gvisor)
+@saves_memory
+async def test_a_snapshot_lists_its_processes_and_a_fork_hears_only_its_own_news(node, backend):
+    box = await node.box(backend)
     await box.sh("echo earlier")
     job = str(uuid.uuid4())
     await box.run("sleep 999", id=job, background=True)
     await until(lambda: box.succeeds("pgrep -x sleep"))
     saved = await box.order("session.snapshot")
-    portal = Portal(await node.box(gvisor, saved["manifest"]))
+    portal = Portal(await node.box(backend, saved["manifest"]))
     (process,) = portal.read(portal.vault.read_manifest(saved["manifest"]).processes)
     assert (process["command"], process["user"]) == ("sleep 999", "user")
     await portal.box.call("command.stop", id=job)

@@ -8,6 +8,7 @@ import pytest
 import pytest_asyncio
 
 from space_runtime.node import processes
+from tests.runtime.node.harness import on_the_node, seen_from_outside
 from tests.support import need
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -35,14 +36,22 @@ for count in range(400):
         raise'"""
 
 
-@pytest_asyncio.fixture(params=["by the kernel", "by watching"], loop_scope="module")
-async def host(request, node, watching_node):
-    chosen = node if request.param == "by the kernel" else watching_node
-    yield chosen
-    await chosen.release_all()
+@pytest_asyncio.fixture(loop_scope="module")
+async def watcher(watching_node):
+    yield watching_node
+    await watching_node.release_all()
 
 
-async def test_a_memory_hog_dies_alone(host, backend):
+async def test_a_memory_hog_dies_alone(node, backend):
+    await memory_hog_dies_alone(node, backend)
+
+
+@seen_from_outside
+async def test_a_memory_hog_dies_alone_where_it_is_only_watched(watcher, backend):
+    await memory_hog_dies_alone(watcher, backend)
+
+
+async def memory_hog_dies_alone(host, backend):
     box, neighbour = await host.box(backend, memory_mb=200), await host.box(backend)
     await box.sh("sleep 999 &")
     last = (await box.run(MEMORY_HOG)).last
@@ -54,7 +63,16 @@ async def test_a_memory_hog_dies_alone(host, backend):
     assert await neighbour.sh("echo fine") == "fine"
 
 
-async def test_a_full_disk_costs_only_that_session(host, backend):
+async def test_a_full_disk_costs_only_that_session(node, backend):
+    await full_disk_costs_only_that_session(node, backend)
+
+
+@seen_from_outside
+async def test_a_full_disk_costs_only_that_session_where_it_is_only_watched(watcher, backend):
+    await full_disk_costs_only_that_session(watcher, backend)
+
+
+async def full_disk_costs_only_that_session(host, backend):
     box, neighbour = await host.box(backend, disk_mb=64), await host.box(backend)
     last = (await box.run(DISK_HOG)).last
     assert (last["exit_code"] != 0, last["limit"]) == (True, "disk")
@@ -68,6 +86,8 @@ async def test_a_full_disk_costs_only_that_session(host, backend):
 @pytest.mark.parametrize("sudo", ["", "sudo "])
 async def test_runaway_forking_stops_at_the_limit(node, backend, sudo):
     box = await node.box(backend, processes=40)
+    if node.backend(backend)["enforcement"]["processes"] == "watched":
+        return await runaway_forking_is_ended_alone(box, sudo)
     result = await box.run(sudo + FORKER, id="forker")
     assert 30 < int(result.stdout) <= 40
     assert result.last["limit"] == "processes"
@@ -77,8 +97,18 @@ async def test_runaway_forking_stops_at_the_limit(node, backend, sudo):
     assert not await box.succeeds("pgrep -x sleep")
 
 
+async def runaway_forking_is_ended_alone(box, sudo):
+    await box.sh("tail -f /dev/null > /dev/null 2>&1 &")
+    last = (await box.run(f"{sudo}{FORKER}; sleep 60")).last
+    assert (last["exit_code"], last["limit"]) == (137, "processes")
+    assert "40 processes" in await box.notice("processes")
+    assert await box.succeeds("! pgrep -x sleep && pgrep -x tail")
+
+
 async def test_a_timeout_ends_a_tree_that_keeps_forking(node, backend):
-    box = await node.box(backend, processes=40)
+    # A limit that is only watched would end it before its time is up.
+    is_enforced = node.backend(backend)["enforcement"]["processes"] == "enforced"
+    box = await node.box(backend, processes=40 if is_enforced else 4096)
     grow = "grow() { [ $SECONDS -lt 60 ] || exit; grow | grow & sleep 60; }; grow 2>/dev/null; sleep 60"
     assert (await box.run(grow, timeout=3)).last["timed_out"]
     assert int(await box.sh("ps -e --no-headers | wc -l")) <= 4
@@ -91,6 +121,7 @@ async def test_tmp_is_bounded(node, backend):
     assert "100 MB in /tmp" in await box.notice("disk")
 
 
+@on_the_node
 async def test_a_session_that_is_held_to_its_cpu_limit_is_told(node, backend):
     need(node.backend(backend)["enforcement"]["cpu"] == "enforced", "this user can't make cgroups")
     box = await node.box(backend, cpus=0.1)
@@ -98,12 +129,14 @@ async def test_a_session_that_is_held_to_its_cpu_limit_is_told(node, backend):
     assert "CPU limit of 0.1" in await box.notice("cpu")
 
 
+@seen_from_outside
 async def test_a_host_without_kernel_limits_says_so(watching_node, backend):
     need(os.geteuid() == 0, "only root can take cgroups away from the node")
     levels = watching_node.backend(backend)["enforcement"]
     assert (levels["memory"], levels["disk"], levels["cpu"]) == ("watched", "watched", "unenforced")
 
 
+@seen_from_outside
 async def test_short_bursts_beyond_a_watched_disk_limit_stop_the_sandbox(watching_node, backend):
     box = await watching_node.box(backend, disk_mb=16)
     await box.run("for n in $(seq 40); do fallocate -l 10M f$n; sleep 1; done", background=True)

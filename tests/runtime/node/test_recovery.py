@@ -12,7 +12,7 @@ import pytest_asyncio
 
 from space_runtime.node import processes
 from space_runtime.wire import WireError
-from tests.runtime.node.harness import Box, until
+from tests.runtime.node.harness import Box, on_the_node, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -36,8 +36,8 @@ def traces_of(node):
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def node(make_node):
-    node = await make_node().start()
+async def node(make_node, kind):
+    node = await make_node(kind).start()
     yield node
     keeper = keeper_of(node)
     await node.close()
@@ -46,16 +46,15 @@ async def node(make_node):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-async def test_the_next_node_takes_over_running_and_frozen_sandboxes(node, how):
-    boxes = [await node.box(backend["name"]) for backend in node.hello["backends"] for _ in range(2)]
-    assert boxes
+async def test_the_next_node_takes_over_running_and_frozen_sandboxes(node, backend, how):
+    boxes = [await node.box(backend) for _ in range(2)]
     for box in boxes:
         await box.sh("echo before > file; sleep 999 &")
     for box in boxes[::2]:
         await box.order("session.pause")
     await node.signal(how)
     await node.start()
-    assert [(await box.status())["state"] for box in boxes] == ["frozen", "running"] * (len(boxes) // 2)
+    assert [(await box.status())["state"] for box in boxes] == ["frozen", "running"]
     for box in boxes:
         await box.carry_on()
         await box.sh("pgrep -x sleep && echo after >> file")
@@ -64,9 +63,15 @@ async def test_the_next_node_takes_over_running_and_frozen_sandboxes(node, how):
         assert b"".join(node.files(saved["tree"]).read("/home/user/file")) == b"before\nafter\n"
 
 
+def durably(backend):
+    """A virtual machine has a page cache of its own, which ends with it."""
+    return "sync" if backend == "microvm" else "true"
+
+
+@on_the_node
 async def test_after_a_reboot_the_files_are_still_there(node, backend):
     box = await node.box(backend)
-    await box.sh("echo unsaved > file")
+    await box.sh(f"echo unsaved > file; {durably(backend)}")
     sandbox = sandbox_of(box)
     await node.signal(signal.SIGKILL)
     await processes.kill([keeper_of(node), sandbox["pid"]])
@@ -79,10 +84,11 @@ async def test_after_a_reboot_the_files_are_still_there(node, backend):
     assert await box.sh("cat file") == "unsaved"
 
 
+@on_the_node
 async def test_a_sandbox_that_dies_keeps_its_files(node, backend):
     box = await node.box(backend)
     with box.open(
-        "command.start", id="job", command="echo unsaved > file; echo written; sleep 999"
+        "command.start", id="job", command=f"echo unsaved > file; {durably(backend)}; echo written; sleep 999"
     ) as stream:
         await stream.reply()
         await stream.receive()

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from space_runtime.wire import WireError
-from tests.runtime.node.harness import collect, until
+from tests.runtime.node.harness import collect, saves_memory, until
 from tests.support.damage import packs_of, unreadable
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -46,20 +46,48 @@ async def test_a_restore_brings_back_files_and_screens(node, box):
         await screen.expect("on the screen")
 
 
-async def test_forks_share_memory_and_then_go_their_own_ways(node, gvisor):
-    box = await node.box(gvisor)
+async def test_a_new_shell_starts_in_the_old_ones_folder_if_that_came_back(box):
+    await box.sh("mkdir -p 'my projekt/größe' /tmp/passing")
+    for name, folder in (("kept", "'my projekt/größe'"), ("lost", "/tmp/passing; rmdir $PWD")):
+        with box.terminal(name) as screen:
+            await screen.type(f"cd {folder}; echo moved-$?")
+            await screen.expect("moved-0")
+    saved = await box.order("session.pause", memory=False)
+    assert (await box.restart_from(saved))["processes_lost"]
+    for name, folder in (("kept", "/home/user/my projekt/größe"), ("lost", "/home/user")):
+        with box.terminal(name) as screen:
+            await screen.type("echo at-$((1 + 1)):$PWD:")
+            assert await screen.expect("at-2:(.*):") == folder
+
+
+@saves_memory
+async def test_a_restore_renews_the_trusted_authorities_only_if_they_changed(box):
+    async def after_a_restore(command):
+        await box.restart_from(await box.order("session.pause"))
+        return await box.sh(command)
+
+    written_at = await box.sh("stat -c %y $SSL_CERT_FILE")
+    assert await after_a_restore("stat -c %y $SSL_CERT_FILE") == written_at
+    await box.sh("echo my own | sudo tee -a /etc/ssl/certs/ca-certificates.crt")
+    assert await after_a_restore("tail -n1 $SSL_CERT_FILE") == "my own"
+
+
+@saves_memory
+async def test_forks_share_memory_and_then_go_their_own_ways(node, backend):
+    box = await node.box(backend)
     await start_python(box, "import random; x = 1")
     await box.sh("echo in memory > /tmp/note")
     saved = await box.order("session.snapshot")
-    forks = await asyncio.gather(*(node.box(gvisor, saved["manifest"]) for _ in range(3)))
+    forks = await asyncio.gather(*(node.box(backend, saved["manifest"]) for _ in range(3)))
     assert [await evaluate(fork, f"(x := x + {n})") for n, fork in enumerate(forks, 1)] == ["2", "3", "4"]
     assert await evaluate(box, "x") == "1"
     assert len({await evaluate(fork, "random.random()") for fork in forks}) == 3
     assert await forks[0].sh("cat /tmp/note; echo $SPACE_SESSION_ID") == f"in memory\n{forks[0].name}"
 
 
-async def test_memory_and_files_are_from_one_instant(node, gvisor):
-    box = await node.box(gvisor)
+@saves_memory
+async def test_memory_and_files_are_from_one_instant(node, backend):
+    box = await node.box(backend)
     counter = "import itertools, os\nf = open('log', 'ab', 0)\nfor n in itertools.count():\n"
     counter += "  f.write(b'%d\\n' % n); open(f'{n}.tmp', 'w').close(); os.rename(f'{n}.tmp', 'last')"
     await box.run('python3 -c "$CODE"', env={"CODE": counter}, id="counter", background=True)
@@ -67,14 +95,15 @@ async def test_memory_and_files_are_from_one_instant(node, gvisor):
     for _ in range(3):
         saved = await box.order("session.snapshot")
         await box.order("session.pause")
-        assert await box.restart_from(saved) == {"processes_lost": None}
+        assert await box.restart_from(saved) == {"processes_lost": None, "warm": False}
     assert (await box.call("command.stop", id="counter"))["exit_code"] == 137
     numbers = (await box.download("file.read", path="log")).split()
     assert numbers == [b"%d" % n for n in range(len(numbers))]
 
 
-async def test_a_snapshot_in_the_middle_of_traffic_harms_neither_side(node, gvisor):
-    box = await node.box(gvisor)
+@saves_memory
+async def test_a_snapshot_in_the_middle_of_traffic_harms_neither_side(node, backend):
+    box = await node.box(backend)
     with box.open("command.start", id="copy", command="cat") as stream:
         snapshot, sent = asyncio.create_task(box.order("session.snapshot")), 0
         output = asyncio.create_task(collect(stream))
@@ -83,8 +112,8 @@ async def test_a_snapshot_in_the_middle_of_traffic_harms_neither_side(node, gvis
             sent += 200_001
         stream.end()
         assert len((await output).stdout) == sent
-    fork = await node.box(gvisor, snapshot.result()["manifest"])
-    assert fork.started == {"processes_lost": None}
+    fork = await node.box(backend, snapshot.result()["manifest"])
+    assert fork.started == {"processes_lost": None, "warm": False}
     assert await fork.sh("echo in step") == "in step"
 
 
@@ -106,6 +135,17 @@ async def test_changes_that_leave_no_trace_in_mtime_are_seen(node, box):
         }
 
 
+async def test_a_write_through_a_handle_from_before_a_pause_is_in_the_next(node):
+    box = await node.box("namespaces")  # There a pause keeps the processes, and so their handles.
+    await box.sh("mkdir d; echo old > d/alias; ln d/alias file; touch $(seq 2100)")
+    holder = await box.sh("sleep 999 3< d/alias > /dev/null 2>&1 & sleep 0.2; rm -r d; echo $!")
+    before = (await box.order("session.pause", memory=False))["tree"]
+    await box.carry_on()
+    await box.sh(f"echo new > /proc/{holder}/fd/3; kill {holder}")
+    after = (await box.order("session.pause", memory=False))["tree"]
+    assert node.changes(before, after) == {"/home/user/file": "modified"}
+
+
 async def test_a_pause_interrupts_calls_but_not_their_commands(box):
     with box.open(
         "command.start", id="job", command="until [ -e go ]; do sleep 0.1; done; echo done"
@@ -118,7 +158,7 @@ async def test_a_pause_interrupts_calls_but_not_their_commands(box):
     with pytest.raises(WireError, match="not running"):
         await box.sh("true")
     await box.order("session.pause")
-    assert await box.carry_on() == {"processes_lost": None}
+    assert await box.carry_on() == {"processes_lost": None, "warm": False}
     await box.sh("touch go")
     with box.open("command.follow", id="job") as stream:
         assert (await collect(stream)).stdout == b"done\n"
@@ -138,8 +178,9 @@ async def test_a_deleted_file_in_use_is_named_and_costs_no_work(node, gvisor):
     assert (await box.order("session.snapshot"))["has_memory"]
 
 
-async def test_files_come_back_when_memory_does_not_load(node, gvisor):
-    box = await node.box(gvisor)
+@saves_memory
+async def test_files_come_back_when_memory_does_not_load(node, backend):
+    box = await node.box(backend)
     await box.sh("echo safe > file")
     saved = await box.order("session.snapshot")
     vault = node.store.vault(node.vault["name"], bytes.fromhex(node.vault["key"]))
@@ -149,13 +190,14 @@ async def test_files_come_back_when_memory_does_not_load(node, gvisor):
         memory = replace(manifest.memory, files=files, runtime={**manifest.memory.runtime, "build": "other"})
         foreign = writer.put_manifest(replace(manifest, memory=memory))
         writer.commit()
-    fork = await node.box(gvisor, foreign)
+    fork = await node.box(backend, foreign)
     assert "another build" in fork.started["processes_lost"]
     assert await fork.sh("cat file") == "safe"
 
 
-async def test_memory_is_not_given_up_while_the_store_cannot_be_read(node, gvisor):
-    box = await node.box(gvisor)
+@saves_memory
+async def test_memory_is_not_given_up_while_the_store_cannot_be_read(node, backend):
+    box = await node.box(backend)
     await box.sh("echo kept > /tmp/in-memory")
     await box.order("session.snapshot", memory=False)
     earlier = set(packs_of(node.store_dir))

@@ -13,6 +13,7 @@ from space_runtime.store import (
     MissingData,
     StoreError,
     WrongKey,
+    content,
     open_store,
 )
 from space_runtime.store.entries import Entry, EntryType
@@ -49,6 +50,29 @@ def test_an_insertion_into_a_large_file_costs_little(vault, put):
     with vault.writer() as writer:
         writer.put_bytes(data[:9_000_000] + b"shifted" + data[9_000_000:])
         assert 0 < writer.commit() < 150_000
+
+
+def test_scattered_writes_at_the_start_of_a_memory_image_cost_little(vault, reopen, tmp_path, monkeypatch):
+    monkeypatch.setattr(content, "fine_bytes_of", lambda size: 3 * 2**20 + 1)
+    image = bytearray(random.Random(0).randbytes(5 * 2**20))
+    image[2**20 : 2**20 + 2**17] = bytes(2**17)
+    for _ in range(2):
+        (tmp_path / "image").write_bytes(image)
+        with vault.writer() as writer, open(tmp_path / "image", "rb") as file:
+            address, added = writer.put_file(file.fileno()), writer.commit()
+        assert reopen().read_bytes(address) == image
+        for offset in range(0, 3 * 2**20, 2**16):
+            image[offset] ^= 1
+    assert 0 < added < 48 * 10_000
+
+
+def test_a_writer_reads_and_commits_what_is_still_being_compressed(vault, reopen):
+    texts = [b"%d " % number * 2000 for number in range(500)]
+    with vault.writer() as writer:
+        addresses = [writer.put_bytes(text) for text in texts]
+        assert [writer.read_bytes(address) for address in addresses] == texts
+        assert 0 < writer.commit() < sum(map(len, texts)) // 10
+    assert list(map(reopen().read_bytes, addresses)) == texts
 
 
 def test_a_commit_that_adds_nothing_writes_nothing(vault, reopen, put, blobs):

@@ -11,7 +11,11 @@ app.kubernetes.io/component: {{ last . }}
 
 {{- define "space.pod" -}}
 automountServiceAccountToken: false
-{{- /* A Service named `space` would set SPACE_PORT to a URL. */}}
+{{ include "space.anyPod" . }}
+{{- end }}
+
+{{- define "space.anyPod" -}}
+{{- /* A Service named `space` would set SPACE_PORT to a URL. */ -}}
 enableServiceLinks: false
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets: {{ toJson . }}

@@ -1,0 +1,1 @@
+"""A pod for each sandbox. `backend` imports the rest, and the client library, only when it is used."""
