@@ -18,15 +18,8 @@ from space_portal import environment, fleet_checks, services
 from space_portal.data_folder import DataFolder, FleetHome
 from space_portal.environment import SettingError
 from space_portal.operator import as_operator
-from space_portal.process import (
-    StopRequest,
-    allow_many_files,
-    begin_loading,
-    end_loading,
-    leave_soon,
-    listen,
-    say,
-)
+from space_portal.process import StopRequest, allow_many_files, leave_soon, listen, say
+from space_runtime.host import heap
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +97,7 @@ def _invite_first_operator() -> None:
 def _start(folder: DataFolder) -> StopRequest:
     os.environ.setdefault("SPACE_LOG_FORMAT", "json")
     allow_many_files()
-    begin_loading()
+    heap.begin_loading()
     _home(folder).open_existing()
     stop = StopRequest()
     stop.interrupts = False
@@ -117,7 +110,7 @@ def _take_part(loop: asyncio.AbstractEventLoop, undo: ExitStack) -> None:
     from space_portal.jobs import chores
     from tenants.coordination import hints
 
-    end_loading()
+    heap.end_loading()
     switchboard.borrow_on(loop)
     hints.start()
     (own := chores()).start()

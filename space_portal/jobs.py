@@ -1,6 +1,5 @@
 """Celery's worker and beat, as threads of `space up` or `space worker`, and each process's own chores."""
 
-import ctypes
 import logging
 import threading
 import time
@@ -18,25 +17,25 @@ from django.db import Error as DatabaseFailure
 
 from space_portal.celery import APPS, app
 from space_portal.metrics import LAST_JOB_KEY
+from space_runtime.host import heap
 from tenants.coordination import shared_memory, turns
 from tenants.coordination.chores import Chore, Chores
+from tenants.coordination.sqlite.base import close_unneeded_connections
 
 log = logging.getLogger(__name__)
 
 _WORKER_THREADS = 8
 _STAND_BY_SECONDS = 1
-_TRIM_SECONDS = 10
 
 
 def chores() -> Chores:
     of_apps = (each for name in APPS for each in getattr(import_module(f"{name}.tasks"), "CHORES", ()))
-    return Chores([*of_apps, Chore(_give_memory_back, _TRIM_SECONDS)])
+    return Chores([*of_apps, Chore(_give_memory_back, heap.GIVE_BACK_SECONDS)])
 
 
 def _give_memory_back() -> None:
-    """glibc keeps what a rush of threads has freed."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    close_unneeded_connections()
+    heap.give_back()
 
 
 class _Scheduler(Scheduler):  # type: ignore[misc]

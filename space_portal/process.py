@@ -1,7 +1,6 @@
 """What the commands that run until they are stopped have in common."""
 
 import errno
-import gc
 import os
 import resource
 import signal
@@ -14,7 +13,6 @@ from space_portal.environment import SettingError
 
 _OPEN_FILES = 32768  # Each request in flight holds a socket and the database's files.
 _LAST_THREADS_SECONDS = 3
-_USUAL_THRESHOLD = gc.get_threshold()[0]
 
 
 def say(text: str) -> None:
@@ -56,18 +54,6 @@ def allow_many_files() -> None:
     if 0 <= soft < wanted:
         with suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def begin_loading() -> None:
-    """What is loaded now stays for good, so looking for garbage in it is of little use."""
-    gc.set_threshold(50_000)
-
-
-def end_loading() -> None:
-    """Or a request would now and then wait while all of it is searched again."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(_USUAL_THRESHOLD)
 
 
 def leave_soon(status: int) -> int:

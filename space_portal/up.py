@@ -13,15 +13,8 @@ from space_portal.data_folder import DataFolder, read_text, write_private
 from space_portal.environment import SettingError
 from space_portal.node_process import NodeProcess
 from space_portal.operator import as_operator
-from space_portal.process import (
-    StopRequest,
-    allow_many_files,
-    begin_loading,
-    end_loading,
-    leave_soon,
-    listen,
-    say,
-)
+from space_portal.process import StopRequest, allow_many_files, leave_soon, listen, say
+from space_runtime.host import heap
 
 if TYPE_CHECKING:
     from tenants.models import Member
@@ -34,7 +27,7 @@ def run(folder: DataFolder, host: str, port: int, *, demo: bool = False) -> int:
     if services.is_fleet():
         raise SettingError("SPACE_STORE_URL is set, as for a fleet. Run `space serve`, or unset it.")
     stop = StopRequest()
-    begin_loading()
+    heap.begin_loading()
     try:
         folder.create()
         folder.claim()
@@ -124,7 +117,7 @@ def _serve(
 
         get_resolver().reverse_dict  # noqa: B018 (loads every view now, not during the first request)
         server, jobs = PortalServer(application, listener), Jobs()
-        end_loading()
+        heap.end_loading()
         server.start()
         # The way out, from its last step to its first.
         undo.callback(server.close)

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from space_runtime import logs
+from space_runtime.host import heap
 from space_runtime.node.program import Node
 from space_runtime.setup.kit import Kit
 
@@ -30,6 +31,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.probe and not ((options.portal or options.clear) and options.data_dir):
         parser.error("--portal and --data-dir are needed, unless --probe is given")
+    heap.begin_loading()
     logs.configure("node")
     if options.pulse is not None:
         os.set_inheritable(options.pulse, False)
@@ -42,6 +44,7 @@ def main() -> None:
         fcntl.flock(stack.enter_context((options.data_dir / "lock").open("a")), fcntl.LOCK_EX)
         stack.callback(node.leave)
         node.enter()
+        heap.end_loading()
         asyncio.run(
             node.report()
             if options.probe

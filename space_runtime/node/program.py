@@ -15,7 +15,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from space_runtime.egress import BadHost
-from space_runtime.host import identity
+from space_runtime.host import heap, identity
 from space_runtime.node import pool, probe, registries, survey
 from space_runtime.node.agent import Agent
 from space_runtime.node.fence import Fence
@@ -135,6 +135,7 @@ class Node:
         watching = asyncio.create_task(self._site.fence.watch())
         probing = asyncio.create_task(self._keep_equipped(stop))
         pooling = asyncio.create_task(self._pool.run())
+        trimming = asyncio.create_task(_keep_giving_memory_back())
         while wanted() and not linked.done() and not probing.done():
             self._show_life(pulse)
             with suppress(TimeoutError):
@@ -146,6 +147,7 @@ class Node:
             await self._agent.stand_by()  # A save that is under way may need the link.
         finally:
             watching.cancel()
+            trimming.cancel()
             linked.cancel()
             with suppress(asyncio.CancelledError):
                 await linked
@@ -279,6 +281,12 @@ def _name_of(folder: Path) -> str:
     if not (note := folder / "name").exists():
         write_atomically(note, os.urandom(8).hex())
     return note.read_text()
+
+
+async def _keep_giving_memory_back() -> None:
+    while True:
+        await asyncio.sleep(heap.GIVE_BACK_SECONDS)
+        await asyncio.to_thread(heap.give_back)
 
 
 def _version() -> str:

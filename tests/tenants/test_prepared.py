@@ -66,7 +66,42 @@ assert count() == 4 and connection.connection is not first
 """
 
 
-def test_a_kept_connection_carries_over_no_old_view_and_no_transaction(tmp_path):
+AFTER_A_RUSH = """
+import django, sqlite3
+from django.db import connections
+from tenants.coordination.sqlite.base import close_unneeded_connections, keep_connections
+
+def is_open(raw):
+    try:
+        return bool(raw.execute("SELECT 1"))
+    except sqlite3.ProgrammingError:
+        return False
+
+django.setup()
+keep_connections()
+rush = [connections.create_connection("default") for _ in range(20)]
+for each in rush:
+    each.connect()
+raws = [each.connection for each in rush]
+for each in rush:
+    each.close()
+close_unneeded_connections(unused_seconds=3600)
+assert list(map(is_open, raws)) == [True] * 16 + [False] * 4
+close_unneeded_connections(unused_seconds=0)
+rush[0].connect()
+assert list(filter(is_open, raws)) == [rush[0].connection]
+"""
+
+
+def run_alone(program, tmp_path):
     env = {"SPACE_DATA_DIR": str(tmp_path), "DJANGO_SETTINGS_MODULE": "space_portal.settings"}
-    done = subprocess.run([sys.executable, "-c", KEEPING], env=child_environment(env), capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
+    done = subprocess.run([sys.executable, "-c", program], env=child_environment(env), capture_output=True)
+    return done.returncode, done.stderr
+
+
+def test_a_kept_connection_carries_over_no_old_view_and_no_transaction(tmp_path):
+    assert run_alone(KEEPING, tmp_path) == (0, b"")
+
+
+def test_of_the_connections_that_a_rush_needed_one_stays(tmp_path):
+    assert run_alone(AFTER_A_RUSH, tmp_path) == (0, b"")
