@@ -181,6 +181,7 @@ TEMPLATES = [
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
+STORAGES = {"staticfiles": {"BACKEND": "space_portal.static_files.EditionStorage"}}
 
 SPACE_CONTENT_SECURITY_POLICY = "; ".join(
     [

@@ -3,7 +3,7 @@
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from space_portal import monitoring, views
+from space_portal import api_docs, monitoring, static_files
 
 _APPS = (
     "tenants",
@@ -24,9 +24,9 @@ urlpatterns = [
     path("healthz", monitoring.health),
     path("readyz", monitoring.readiness),
     path("metrics", monitoring.prometheus),
-    path("static/<path:name>", views.static_file),
-    path("api/v1/openapi.json", views.ApiDocument.as_view(), name="openapi"),
-    path("api/v1/docs", views.ApiDocs.as_view(url_name="openapi"), name="api-docs"),
+    path("static/<path:name>", static_files.static_file),
+    path("api/v1/openapi.json", api_docs.ApiDocument.as_view(), name="openapi"),
+    path("api/v1/docs", api_docs.ApiDocs.as_view(url_name="openapi"), name="api-docs"),
     *(path("api/v1/", include(f"{app}.api.urls")) for app in (*_APPS, "toolbox")),
     *(path("app/", include(f"{app}.pages.urls")) for app in _APPS),
 ]

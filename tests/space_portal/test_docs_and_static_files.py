@@ -1,9 +1,13 @@
 import shutil
+from pathlib import Path
 
 import pytest
+from django.contrib.staticfiles import finders
+from django.templatetags.static import static
 from drf_spectacular.validation import validate_schema
 from playwright.sync_api import sync_playwright
 
+from space_portal import static_files
 from tests.support import need
 
 SCRIPT = "/static/drf_spectacular_sidecar/swagger-ui-dist/swagger-ui-bundle.js"
@@ -37,9 +41,29 @@ def test_a_static_file_is_compressed_and_not_sent_twice(client):
     assert client.get(SCRIPT, headers={"If-None-Match": first["ETag"]}).status_code == 304
 
 
+def test_only_a_file_of_this_edition_may_be_kept_without_asking(client):
+    address = static("js/app.js")
+    edition = address.split("/")[2]
+    replies = [
+        client.get(address.replace(f"{edition}/", each)) for each in (f"{edition}/", "0" * 12 + "/", "")
+    ]
+    assert [each["Cache-Control"].split()[-1] for each in replies] == ["immutable", "no-cache", "no-cache"]
+    assert {each.content for each in replies} == {Path(finders.find("js/app.js")).read_bytes()}
+
+
+def test_any_changed_file_makes_a_new_edition(settings, tmp_path):
+    settings.STATICFILES_DIRS = [*settings.STATICFILES_DIRS, tmp_path]
+    editions = []
+    for text in ("one", "two", "one"):
+        (tmp_path / "imported.js").write_text(text)
+        editions.append(static_files._edition.__wrapped__())
+    assert editions[0] == editions[2] != editions[1]
+
+
 @pytest.mark.parametrize("name", ["../manage.py", "%2e%2e/manage.py", "/etc/passwd", "js", "a%00", "a" * 300])
 def test_nothing_else_is_served_as_static(client, name):
     assert client.get(f"/static/{name}").status_code == 404
+    assert client.get(static("") + name).status_code == 404
 
 
 def test_a_browser_gets_its_error_as_a_page(client):

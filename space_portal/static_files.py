@@ -1,25 +1,25 @@
-"""The routes that belong to no app: static files and the API docs."""
+"""Scripts, styles and images, straight from the package: there is no collected copy to go stale."""
 
 import gzip
 import hashlib
 import mimetypes
+import re
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from django.conf import settings
 from django.contrib.staticfiles import finders
+from django.contrib.staticfiles.storage import StaticFilesStorage
 from django.core.exceptions import SuspiciousFileOperation
 from django.http import HttpRequest, HttpResponse
 from django.utils.cache import get_conditional_response
 from django.views.decorators.http import require_safe
-from drf_spectacular.generators import SchemaGenerator
-from drf_spectacular.utils import extend_schema
-from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from tenants.errors import NotFound
+
+_EDITION_LENGTH = 12
+_ANY_EDITION = re.compile(rf"^[0-9a-f]{{{_EDITION_LENGTH}}}/")
+_FOR_GOOD = "public, max-age=31536000, immutable"
 
 # Not the machine's own table, which may call JavaScript plain text.
 _TYPES = mimetypes.MimeTypes()
@@ -39,11 +39,29 @@ def _load(path: Path, modified_ns: int) -> _Asset:
     return _Asset(content, gzip.compress(content, 6), f'W/"{hashlib.sha256(content).hexdigest()[:32]}"')
 
 
+@cache
+def _edition() -> str:
+    """One for all files, since modules import each other by relative addresses."""
+    paths = {name: where.path(name) for each in finders.get_finders() for name, where in each.list(None)}
+    digest = hashlib.sha256()
+    for name, path in sorted(paths.items()):
+        digest.update(name.encode() + hashlib.sha256(Path(path).read_bytes()).digest())
+    return digest.hexdigest()[:_EDITION_LENGTH]
+
+
+class EditionStorage(StaticFilesStorage):
+    """With the edition in their addresses, a browser needn't ask about each file for each page."""
+
+    def url(self, name: str | None) -> str:
+        return super().url(f"{_edition()}/{name}")
+
+
 @require_safe
 def static_file(request: HttpRequest, name: str) -> HttpResponse:
-    """Serves straight from the package, so there is no collected copy to go stale after an upgrade."""
+    # While a fleet is upgraded, a portal is also asked for another's edition. That reply must not be kept.
+    caching = _FOR_GOOD if name.startswith(f"{_edition()}/") else "no-cache"
     try:
-        found = finders.find(name)
+        found = finders.find(_ANY_EDITION.sub("", name))
     except (SuspiciousFileOperation, ValueError):
         found = None
     if not found or not (path := Path(found)).is_file():
@@ -53,30 +71,8 @@ def static_file(request: HttpRequest, name: str) -> HttpResponse:
     response = HttpResponse(
         asset.gzipped if compress else asset.plain,
         content_type=_TYPES.guess_type(path.name)[0] or "application/octet-stream",
-        headers={"ETag": asset.etag, "Cache-Control": "no-cache", "Vary": "Accept-Encoding"},
+        headers={"ETag": asset.etag, "Cache-Control": caching, "Vary": "Accept-Encoding"},
     )
     if compress:
         response["Content-Encoding"] = "gzip"
     return get_conditional_response(request, etag=asset.etag, response=response) or response
-
-
-@cache
-def _api_document() -> Any:
-    return SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
-
-
-class ApiDocument(SpectacularJSONAPIView):
-    """Made once: it takes a second, and anyone may ask for it."""
-
-    @extend_schema(exclude=True)
-    def get(self, request: Request) -> Response:
-        return Response(_api_document())
-
-
-class ApiDocs(SpectacularSwaggerSplitView):
-    """The split view keeps its script out of the page, so only the rule for styles has to give."""
-
-    @property
-    def default_response_headers(self) -> dict[str, Any]:
-        policy = settings.SPACE_CONTENT_SECURITY_POLICY
-        return {"Content-Security-Policy": policy.replace("style-src", "style-src 'unsafe-inline'")}
