@@ -8,11 +8,13 @@ from django.db.models import QuerySet
 
 from sandboxes.access import events_of
 from sandboxes.models import LEAPS, Session
+from snapshots import command_text
 from snapshots.models import CommandRecord, Snapshot, Trigger
 
 # The snapshot of a command's changes comes a little after its end, perhaps once the next has started.
 _LATE = timedelta(seconds=2)
 _LOOKED_AT = 50
+_PASSES_LOOKED_AT = 1000
 
 
 def next_in(rows: QuerySet[Any], field: str, time: datetime | None, *, later: bool) -> Any:
@@ -66,6 +68,15 @@ def just_before(record: CommandRecord) -> Snapshot | None:
     if (rewind := rewinds.first()) and rewind.snapshot:
         return session.snapshots.filter(pk=rewind.snapshot).first()
     return found
+
+
+def last_pass(failure: CommandRecord) -> CommandRecord | None:
+    """When the same command last ended well."""
+    session, wanted = failure.session, failure.command
+    read = command_text.reader(session.tenant)
+    passes = session.command_records.filter(exit_code=0, started_at__lt=failure.started_at)
+    latest = passes.order_by("-started_at")[:_PASSES_LOOKED_AT]
+    return next((each for each in latest.iterator(100) if read(each.sealed_command) == wanted), None)
 
 
 def changes_text(snapshot: Snapshot) -> bool:

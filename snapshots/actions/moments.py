@@ -61,6 +61,10 @@ def screens_of(snapshot: Snapshot) -> list[Screen]:
     return [Screen(sentence(row["name"]), row["cols"], row["rows"], row["screen"]) for row in rows]
 
 
+def folder_of_terminal(snapshot: Snapshot, name: str) -> str | None:
+    return next((row.get("cwd") for row in _listed(snapshot, "terminals") if row["name"] == name), None)
+
+
 def nearest_with_memory(snapshot: Snapshot) -> Snapshot | None:
     """Itself, or the latest on the way to it: never one from a branch that a rewind had left."""
     session = snapshot.session

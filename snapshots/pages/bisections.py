@@ -11,10 +11,19 @@ from rest_framework import serializers
 from sandboxes.access import access_session
 from sandboxes.limits import COMMAND_SECONDS
 from sandboxes.pages.frame import read_only
-from snapshots.access import access_bisection, access_snapshot, bisections_of, landmarks_of, snapshots_of
+from snapshots import neighbours
+from snapshots.access import (
+    access_bisection,
+    access_command,
+    access_snapshot,
+    bisections_of,
+    landmarks_of,
+    snapshots_of,
+)
+from snapshots.actions import moments
 from snapshots.actions.bisecting import choosing, searches, trials
 from snapshots.api.bisections import start_as_asked
-from snapshots.models import Bisection, Snapshot
+from snapshots.models import Bisection, CommandRecord, Snapshot
 from tenants.access import PageRequest
 from tenants.api.serializers import query, validated
 from tenants.errors import NotFound
@@ -29,6 +38,7 @@ class _FormQuery(serializers.Serializer[Any]):
     good = serializers.UUIDField(required=False)
     bad = serializers.UUIDField(required=False)
     like = serializers.UUIDField(required=False)
+    failed = serializers.UUIDField(required=False)
 
 
 @page("GET", "POST")
@@ -42,7 +52,11 @@ def bisect(request: PageRequest, id: UUID) -> HttpResponse:
     session = access_session(request.member, id, need=Right.READ)
     fields = validated(_FormQuery, {name: value for name, value in query(request).items() if value})
     like = access_bisection(request.member, fields.pop("like"), need=Right.READ) if "like" in fields else None
-    ends = {end: access_snapshot(request.member, pk, need=Right.READ) for end, pk in fields.items()}
+    failure = access_command(session, fields.pop("failed")) if "failed" in fields else None
+    ends = _ends_around(failure) if failure else {}
+    ends |= {end: access_snapshot(request.member, pk, need=Right.READ) for end, pk in fields.items()}
+    typed_in = failure and failure.terminal
+    folder = moments.folder_of_terminal(ends["bad"], typed_in) if typed_in and "bad" in ends else None
     found: set[Snapshot] = {
         *snapshots_of(session)[:_OFFERED],
         *landmarks_of(session)[:_OFFERED],
@@ -59,14 +73,25 @@ def bisect(request: PageRequest, id: UUID) -> HttpResponse:
     why_not = "A one-off session can't be forked." if session.one_off else ""
     context = {
         "session": session,
-        "offered": offered,
+        "offered": neighbours.with_first_authors(session, offered),
         "like": like,
+        "test": like or failure,
+        "folder": like.cwd if like else folder or "",
         "timeout": f"{like.timeout:g}" if like else COMMAND_SECONDS,
         "most_running": searches.MAX_RUNNING,
         "cannot_start": read_only(request.member) or why_not,
         "earlier": bisections_of(session),
     }
     return render(request, "recovery/bisect.html", context | ends)
+
+
+def _ends_around(failure: CommandRecord) -> dict[str, Snapshot]:
+    """The files that it failed on, and those that it last passed on."""
+    if not (bad := neighbours.just_before(failure)):
+        return {}
+    passed = neighbours.last_pass(failure)
+    good = passed and neighbours.just_before(passed)
+    return {"good": good, "bad": bad} if good and good.created_at < bad.created_at else {"bad": bad}
 
 
 def _of_session(request: PageRequest, id: UUID, bisection_id: UUID, need: Right) -> Bisection:

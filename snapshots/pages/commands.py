@@ -24,6 +24,7 @@ from tenants.pages.replies import newest_first
 TAIL_BYTES = 64 * 1024
 _MOST_RUNNING = 50
 _DEEPEST_INDENT = 6
+_SHELL_SOURCES = (Source.API, Source.TERMINAL, Source.BASH)
 # Colours, cursor movements and titles.
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-B]|[=>78M])")
 
@@ -54,6 +55,8 @@ def _describe(record: CommandRecord) -> dict[str, Any]:
     # A failing test edits nothing itself. What made it fail is likely the change before.
     blameless = record.exit_code and not any(map(neighbours.changes_text, authored or ()))
     earlier = neighbours.last_change(before) if before and blameless else None
+    own = str(record.command_id)
+    others = {name for each in authored or () for name in each.authors} - {own}
     return {
         "command": record,
         "seconds": record.ended_at and (record.ended_at - record.started_at).total_seconds(),
@@ -62,7 +65,9 @@ def _describe(record: CommandRecord) -> dict[str, Any]:
         "earlier_authors": earlier and neighbours.authors_of(earlier),
         "first": authored and authored[0],
         "last": authored and authored[1],
-        "shared": authored and any(each.authors[0] != str(record.command_id) for each in authored),
+        "shared": authored and any(each.authors[0] != own for each in authored),
+        "others": record.session.command_records.filter(command_id__in=others).order_by("-started_at"),
+        "can_bisect": before and record.exit_code and record.source in _SHELL_SOURCES,
         "tail": TAIL_BYTES,
         **_output(record),
     }

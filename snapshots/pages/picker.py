@@ -14,6 +14,7 @@ from snapshots.access import snapshots_of
 from snapshots.api.comparisons import asked_range
 from snapshots.comparing.points import CREATION, NOW
 from snapshots.models import CHOSEN, Snapshot
+from snapshots.neighbours import with_first_authors
 from snapshots.pages.comparison_links import Links
 from snapshots.pages.diffs import ScopedPlaceQuery
 from tenants.access import PageRequest
@@ -51,11 +52,11 @@ def pick(request: PageRequest, id: UUID) -> HttpResponse:
     else:
         owner = session if end == "from" else span.new.session
         found = _snapshots(owner, among, search, fields["before"], fields["older"])
-        commands = _first_authors(owner, found[:OFFERED])
         context |= {
             "current": current.name,
             "snapshots": [
-                (each, commands.get(each.pk), links.page(**{end: each.pk})) for each in found[:OFFERED]
+                (each, author, links.page(**{end: each.pk}))
+                for each, author in with_first_authors(owner, found[:OFFERED])
             ],
             "fixed": {name: links.page(**{end: name}) for name in (NOW, CREATION)},
             "older_url": len(found) > OFFERED
@@ -78,13 +79,6 @@ def _snapshots(
     if older:
         rows = rows.filter(created_at__lt=older)
     return list(rows[: OFFERED + 1])
-
-
-def _first_authors(session: Session, snapshots: list[Snapshot]) -> dict[UUID, str]:
-    first = {each.pk: UUID(each.authors[0]) for each in snapshots if each.authors}
-    records = session.command_records.filter(command_id__in=first.values())
-    commands = {record.command_id: record.command for record in records}
-    return {pk: commands[author] for pk, author in first.items() if author in commands}
 
 
 def _other_sessions(member: Member, session: Session, search: str) -> list[Session]:

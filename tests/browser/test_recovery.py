@@ -55,3 +55,28 @@ def test_bisect_then_restore_from_the_files_history(portal, team, page):
     assert box.sh("sh calc.sh; ls") == "4\ncalc.sh\n"
     page.goto("about:blank")
     box.delete()
+
+
+def test_a_test_that_failed_in_the_terminal_leads_to_what_broke_it(session, page, shell):
+    shell("mkdir calc; echo 'echo $((2 + 2))' > calc/calc.sh")
+    session.run("cd calc; echo in-$((1 + 1)); false", "in-2")
+    session.snapshot("Begun")
+    test = 'echo "sum=$(sh calc.sh)" | tee /dev/stderr | grep -q 4'
+    session.run(test, "sum=4")
+    shell(f"cd calc; {BREAKING}")
+    shell("echo later > notes")
+    session.snapshot("Later")
+    session.run(test, "sum=0")
+
+    button(page, "2 failed").click()
+    expect(session.panel.get_by_role("group", name="Command")).to_have_text(test)
+    session.panel.get_by_role("link", name="Find what broke it").click()
+    expect(page.get_by_label("Folder to run it in")).to_have_value("/home/user/calc")
+    assert faults(page) == []
+    button(page, "Start bisecting").click()
+    expect(page.locator(".culprit")).to_contain_text(BREAKING, timeout=240_000)
+
+    # Its buttons stay in view when the dialog is taller than the window.
+    page.set_viewport_size({"width": 1280, "height": 360})
+    button(page, "Rewind to just before").click()
+    expect(button(page.get_by_role("dialog"), "Rewind")).to_be_in_viewport(ratio=1)

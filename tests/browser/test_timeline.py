@@ -106,6 +106,11 @@ def test_moments_are_played_compared_and_forked(session, page, shell, team):
     expect(session.panel.get_by_role("heading", name="first")).to_be_visible()
     expect(screen).to_contain_text("one-2")
     expect(screen).not_to_contain_text("two-4")
+    window = page.viewport_size
+    for height in range(window["height"], window["height"] - 60, -7):
+        page.set_viewport_size(window | {"height": height})
+        expect(screen.locator("> div").first).to_be_in_viewport(ratio=1)
+    page.set_viewport_size(window)
     button(past, "Play the recording").click()
     expect(screen).to_contain_text("two-4")
     past.get_by_label("Position in the recording").press("Home")

@@ -30,10 +30,10 @@ def session(client):
     )
 
 
-def ran(session, start, end, exit_code=0):
+def ran(session, start, end, exit_code=0, command=None, source="api"):
     times = {"started_at": at(start), "ended_at": at(end)}
     return session.command_records.create(
-        command_id=uuid4(), command=f"job-{start}", exit_code=exit_code, **times
+        command_id=uuid4(), command=command or f"job-{start}", exit_code=exit_code, source=source, **times
     )
 
 
@@ -63,6 +63,46 @@ def test_a_long_command_has_changes_from_its_first_snapshot_to_its_last(session)
     snapshots = [saved(session, seconds, command) for seconds in range(1, 132)]
     saved(session, 140)
     assert neighbours.authored_by(command) == (snapshots[0], snapshots[-1])
+
+
+def test_a_failure_fills_in_a_bisection_from_when_the_same_command_last_passed(client, session):
+    test, home = "make </textarea>", f"/app/sessions/{session.pk}"
+    oldest = saved(session, 0)
+    ran(session, 5, 6, command=test)
+    good = saved(session, 11, ran(session, 10, 11, command="<b>edit"))
+    passed = ran(session, 15, 16, command=test)
+    bad = saved(session, 21, ran(session, 20, 21))
+    failed, new = ran(session, 25, 26, 1, test), ran(session, 27, 28, 1)
+    saved(session, 30)
+
+    def form(failure):
+        return client.get(f"{home}/bisect", {"failed": failure.command_id})
+
+    assert [(form(each).context["good"], form(each).context["bad"]) for each in (failed, new)] == [
+        (good, bad),
+        (oldest, bad),
+    ]
+    assert ">make &lt;/textarea&gt;</textarea>" in form(failed).text
+    assert "selected>After &lt;b&gt;edit</option>" in form(failed).text
+    offers = [
+        "Find what broke it" in client.get(f"{home}/commands", {"id": each.command_id}, headers=HTMX).text
+        for each in (failed, passed, ran(session, 31, 32, 1, source="python"), ran(session, -2, -1, 1))
+    ]
+    assert offers == [True, False, False, False]
+    other = Session.objects.create(tenant=session.tenant, node=session.node, name="two", state=State.PAUSED)
+    assert form(ran(other, 0, 1, 1)).status_code == 404
+
+
+def test_a_command_names_those_that_began_before_its_changes_were_read(client, session):
+    slow, hasty, alone = ran(session, 0, 1), ran(session, 1.6, 9), ran(session, 20, 21)
+    saved(session, 1.01, slow, hasty)
+    saved(session, 21.01, alone)
+
+    def shown(record):
+        address = f"/app/sessions/{session.pk}/commands"
+        return client.get(address, {"id": record.command_id}, headers=HTMX).text.partition("may be by")[2]
+
+    assert hasty.command in shown(slow) and not shown(alone)
 
 
 def test_steps_reach_each_failure_and_stop_at_the_ends(client, session):

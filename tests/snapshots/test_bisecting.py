@@ -79,6 +79,7 @@ def test_wrong_ends_skips_and_the_environment(counted):
     assert "passes at the bad" in passing["message"] and passing["steps"][0]["output"] == "hunter2 /etc\n"
     assert [step["verdict"] for step in skipping["steps"]] == ["good", "bad", "skipped", "bad"]
     assert "can't be tested" in ended(counted, start(counted, "true", cwd="nowhere"))["message"]
+    assert "program wasn't found" in ended(counted, start(counted, "not-installed"))["message"]
     assert skipping["suspects"] == 2 and "skipped" in skipping["message"]
 
 

@@ -8,6 +8,7 @@ from snapshots.models import Bisection, BisectionState, BisectionStep, Verdict
 
 # Halving needs 20 steps for a million snapshots. Only skips lead further.
 MAX_STEPS = 100
+_NOT_FOUND = 127
 
 
 def steps_left(bisection: Bisection) -> int:
@@ -44,6 +45,11 @@ def _wrong_end(steps: list[BisectionStep]) -> str | None:
     for step, end in zip(steps, (Verdict.GOOD, Verdict.BAD), strict=False):
         if step.verdict == Verdict.SKIPPED:
             return f"The {end} snapshot can't be tested. {step.note}"
+        if step.exit_code == _NOT_FOUND and end == Verdict.GOOD:
+            return (
+                f"The test ends with exit code {_NOT_FOUND} at the good snapshot, so a program wasn't found. "
+                "It runs in a new shell: if it needs a virtual environment, activate that in the command."
+            )
         if step.verdict != end and end == Verdict.GOOD:
             how = "timed out" if step.timed_out else f"fails with exit code {step.exit_code}"
             return f"The test {how} at the good snapshot too. Check the command, or choose an earlier one."

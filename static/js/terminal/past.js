@@ -114,6 +114,8 @@ export class PastTerminal {
       if (!drawn.offsetWidth) return;
       const by = Math.min(element.offsetWidth / drawn.offsetWidth, element.offsetHeight / drawn.offsetHeight);
       terminal.options.fontSize = Math.max(SMALLEST_FONT_PX, Math.min(largest, Math.floor(terminal.options.fontSize * by * 2) / 2));
+      // Rows are whole pixels high, so they shrink less than the letters do.
+      while (drawn.offsetHeight > element.offsetHeight && terminal.options.fontSize > SMALLEST_FONT_PX) terminal.options.fontSize -= 0.5;
     };
     terminal.onResize(() => requestAnimationFrame(this.#fitFont));
     return new Playback(terminal, this.#root.dataset.recordings, () => this.#showProgress());
