@@ -14,6 +14,7 @@ from space_client.results import (
     Credential,
     Entry,
     Event,
+    Fold,
     Grant,
     Output,
     Result,
@@ -29,6 +30,6 @@ from space_client.session import AsyncSession, Session
 __all__ = [
     "ApiError", "AsyncClient", "AsyncSession", "Backend", "Bisection", "CellError", "CellResult", "Change",
     "Client", "ClientError", "CommandRecord", "CommandResult", "Context", "Credential", "Entry", "Event",
-    "Grant", "Output", "Result", "Rewound", "RunFailed", "Session", "SessionInfo", "Snapshot", "Table",
-    "Template", "ToolAnswer", "Unreachable",
+    "Fold", "Grant", "Output", "Result", "Rewound", "RunFailed", "Session", "SessionInfo", "Snapshot",
+    "Table", "Template", "ToolAnswer", "Unreachable",
 ]  # fmt: skip

@@ -129,6 +129,13 @@ class Change(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Fold(Record):
+    path: str
+    kind: Literal["dependencies", "caches", "version_control", "system"]
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class CellResult(Record):
     id: str
     stdout: str

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from space_client.api import Api, Json, given
 from space_client.errors import ApiError, ClientError
-from space_client.results import Bisection, Change, CommandRecord, Grant, Rewound, SessionInfo, Snapshot
+from space_client.results import Bisection, Change, CommandRecord, Fold, Grant, Rewound, SessionInfo, Snapshot
 from space_client.session_files import Files
 from space_client.session_running import Running
 from space_client.styles import Awaiting, Blocking, call, finish, stream
@@ -94,9 +94,11 @@ class BaseSession(Running, Files, Generic[S]):
         until: Snapshot | str | None = None,
         *,
         path: str | None = None,
+        fold: bool = False,
     ) -> AsyncGenerator[Change, None]:
-        """By default from its creation to now."""
-        async for each in self._api.pages(f"{self._path}/changes", **await self._between(since, until, path)):
+        """By default from its creation to now. `fold` leaves out what `folded` counts."""
+        query = await self._between(since, until, path)
+        async for each in self._api.pages(f"{self._path}/changes", **query, fold=fold):
             yield Change.of(each)
 
     @call
@@ -106,12 +108,24 @@ class BaseSession(Running, Files, Generic[S]):
         until: Snapshot | str | None = None,
         *,
         path: str | None = None,
+        fold: bool = False,
     ) -> str:
         """The same as a patch. Bytes that aren't UTF-8 are held as in `os.fsdecode`."""
-        async with self._api.open(
-            "GET", f"{self._path}/diff", query=await self._between(since, until, path)
-        ) as chunks:
+        query = await self._between(since, until, path) | {"fold": fold}
+        async with self._api.open("GET", f"{self._path}/diff", query=query) as chunks:
             return b"".join([chunk async for chunk in chunks]).decode(errors="surrogateescape")
+
+    @call
+    async def folded(
+        self,
+        since: Snapshot | str | None = None,
+        until: Snapshot | str | None = None,
+        *,
+        path: str | None = None,
+    ) -> list[Fold]:
+        """Where dependencies, caches, version control and system files have changed."""
+        query = await self._between(since, until, path)
+        return [Fold.of(each) async for each in self._api.pages(f"{self._path}/comparison/folded", **query)]
 
     @call
     async def rewind(self, snapshot: Snapshot | str) -> Rewound:

@@ -11,21 +11,28 @@ from snapshots.access import access_snapshot, snapshots_of
 from snapshots.actions import branches, changes, snapshots
 from snapshots.actions.changes import ChangePage, Comparison
 from snapshots.api.serializers import ForkSerializer, NewSnapshotSerializer
+from snapshots.comparing import review
 from snapshots.models import Snapshot
 from tenants.models import Member
 from tenants.rights import Right
-from toolbox.answers import MAX_TEXT
+from toolbox.answers import MAX_TEXT, shortened
 from toolbox.sessions import describe_session
 from toolbox.tool import InSession, tool
 
 _LISTED_CHANGES = 200
 _LISTED_SNAPSHOTS = 50
+_LISTED_PLACES, _LONGEST_PLACE = 15, 150
+_UNCHANGED = "Nothing has changed."
 
 
 class _Between(InSession):
     since = serializers.UUIDField(required=False, help_text="A snapshot. By default the session's creation.")
     until = serializers.UUIDField(required=False, help_text="A snapshot. By default now.")
     path = Path(required=False, help_text="Only this file or folder.")
+    everything = serializers.BooleanField(
+        default=False,
+        help_text="Also dependencies, caches, .git and system files, which by default are only counted.",
+    )
 
 
 class _NewSnapshot(InSession, NewSnapshotSerializer):
@@ -67,20 +74,37 @@ def _compare(
     return changes.compare(session, _snapshot(member, since), _snapshot(member, until))
 
 
+def _left_out(comparison: Comparison, path: str | None, everything: bool) -> str:
+    if everything or not (folded := review.list_folds(comparison, path=path)).folds:
+        return ""
+    # What is least often noise comes first, since the list may be cut.
+    folds = sorted(folded.folds, key=lambda each: each.kind in ("dependencies", "caches"))
+    places = [f"{shortened(each.path, _LONGEST_PLACE)} ({each.count:,})" for each in folds[:_LISTED_PLACES]]
+    more = " and more" if folded.more or len(folds) > _LISTED_PLACES else ""
+    return f"\n[Left out: {', '.join(places)}{more}. Give one as `path`, or set `everything`.]"
+
+
 @tool(_Between, Right.READ, "GET /changes")
-def list_changes(member: Member, session: Session, path: str | None = None, **ends: UUID) -> str:
+def list_changes(
+    member: Member, session: Session, everything: bool, path: str | None = None, **ends: UUID
+) -> str:
     """List the files that were added, modified, deleted or renamed."""
-    page = changes.list_changes(_compare(member, session, **ends), path=path, limit=_LISTED_CHANGES)
-    return describe_changes(page) or "Nothing has changed."
+    comparison = _compare(member, session, **ends)
+    page = changes.list_changes(comparison, path=path, limit=_LISTED_CHANGES, fold=not everything)
+    return (describe_changes(page) + _left_out(comparison, path, everything)).lstrip() or _UNCHANGED
 
 
 @tool(_Between, Right.READ, "GET /diff")
-def show_diff(member: Member, session: Session, path: str | None = None, **ends: UUID) -> str:
+def show_diff(
+    member: Member, session: Session, everything: bool, path: str | None = None, **ends: UUID
+) -> str:
     """Show what changed in the files, as a unified diff."""
-    text = next(changes.patch(_compare(member, session, **ends), path=path)).decode(errors="replace")
-    if len(text) > MAX_TEXT:
-        return f"{text[: MAX_TEXT - 100]}\n[It goes on. Ask for one file or folder with `path`.]"
-    return text or "Nothing has changed."
+    comparison = _compare(member, session, **ends)
+    text = next(changes.patch(comparison, path=path, fold=not everything)).decode(errors="replace")
+    left_out = _left_out(comparison, path, everything)
+    if len(text) > (room := MAX_TEXT - len(left_out)):
+        text = f"{text[: room - 100]}\n[It goes on. Ask for one file or folder with `path`.]"
+    return (text + left_out).lstrip() or _UNCHANGED
 
 
 @tool(_NewSnapshot, Right.WORK, "POST /snapshots")

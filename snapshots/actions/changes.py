@@ -13,7 +13,6 @@ from snapshots.comparing import folding
 from snapshots.models import Snapshot
 from space_runtime import store
 from space_runtime.store import Change, Files
-from space_runtime.store.compare import Skip
 from space_runtime.store.files import to_bytes
 from tenants import audit
 from tenants.errors import Invalid
@@ -69,18 +68,18 @@ def list_changes(
     path: str | None = None,
     after: str | None = None,
     limit: int = 100,
-    skip: Skip | None = None,
+    fold: bool = False,
     similar: bool = False,
 ) -> ChangePage:
     found: list[Change] = []
-    size = 0
+    size, under = 0, path and absolute(path)
     with vaults.reading():
         for change in store.changes(
             comparison.old,
             comparison.new,
             after=after,
-            under=path and absolute(path),
-            skip=skip,
+            under=under,
+            skip=folding.skip_below(under) if fold else None,
             similar=similar,
         ):
             if len(found) == limit or size >= PAGE_PATH_BYTES:

@@ -14,7 +14,6 @@ from sandboxes.text import sentence
 from snapshots.actions import changes
 from snapshots.actions.branches import own_snapshot
 from snapshots.actions.counting import size_of_change
-from snapshots.comparing import folding
 from snapshots.lineage import Lineage
 from snapshots.models import CommandRecord, Snapshot
 from space_runtime.store import Change
@@ -103,8 +102,8 @@ def preview_rewind(session: Session, snapshot: Snapshot) -> RewindPreview:
 def _own_work_first(comparison: changes.Comparison) -> list[Change]:
     """Or a folder of dependencies would fill the list."""
     own, every = (
-        changes.list_changes(comparison, limit=MAX_PREVIEW_CHANGES, skip=skip).changes
-        for skip in (folding.skip_below(None), None)
+        changes.list_changes(comparison, limit=MAX_PREVIEW_CHANGES, fold=fold).changes
+        for fold in (True, False)
     )
     listed = {each.path for each in own}
     return [*own, *(each for each in every if each.path not in listed)][:MAX_PREVIEW_CHANGES]

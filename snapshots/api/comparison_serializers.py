@@ -4,6 +4,7 @@ from uuid import UUID
 from rest_framework import serializers
 
 from sandboxes.api.fields import Encoded, Path, Shown
+from snapshots.api.serializers import FOLDING
 from snapshots.comparing.folding import KINDS
 from snapshots.comparing.points import CREATION, NOW
 from space_runtime.store.hunks import CONTEXT_LINES, MAX_TEXT_LINES
@@ -39,9 +40,7 @@ class ScopeQuery(RangeQuery):
 
 
 class TreeQuery(ScopeQuery):
-    fold = serializers.BooleanField(
-        default=True, help_text="Leave out dependencies, caches and system files."
-    )
+    fold = serializers.BooleanField(default=True, help_text=FOLDING)
 
 
 class FileQuery(RangeQuery):

@@ -83,12 +83,16 @@ class ForkSerializer(OptionsSerializer):
     name = serializers.CharField(default="", allow_blank=True, max_length=MAX_NAME_LENGTH)
 
 
+FOLDING = "Leave out dependencies, caches, version control and system files."
+
+
 class ComparisonQuery(serializers.Serializer[Any]):
     def get_fields(self) -> dict[str, Any]:
         return {
             "from": serializers.UUIDField(required=False, help_text="A snapshot. By default its creation."),
             "to": serializers.UUIDField(required=False, help_text="A snapshot. By default now."),
             "path": Path(required=False, help_text="Only this file or folder."),
+            "fold": serializers.BooleanField(default=False, help_text=FOLDING),
         }
 
 

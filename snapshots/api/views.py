@@ -114,14 +114,14 @@ class SnapshotStatView(APIView):
         return Response(EntrySerializer(stored_files.stat(files, path_in(request))).data)
 
 
-def _comparison(request: ApiRequest, session_id: UUID) -> tuple[Comparison, str | None]:
+def _comparison(request: ApiRequest, session_id: UUID) -> tuple[Comparison, str | None, bool]:
     session = access_session(request.member, session_id, need=Right.READ)
     fields = validated(ComparisonQuery, {name: value for name, value in query(request).items() if value})
     since, until = (
         access_snapshot(request.member, fields[end], need=Right.READ) if end in fields else None
         for end in ("from", "to")
     )
-    return changes.compare(session, since, until), fields.get("path")
+    return changes.compare(session, since, until), fields.get("path"), fields["fold"]
 
 
 @_tagged
@@ -135,8 +135,8 @@ class ChangesView(APIView):
     )
     def get(self, request: ApiRequest, id: UUID) -> Response:
         after, limit = cursor(request), page_size(request)
-        comparison, path = _comparison(request, id)
-        found = changes.list_changes(comparison, path=path, after=after, limit=limit)
+        comparison, path, fold = _comparison(request, id)
+        found = changes.list_changes(comparison, path=path, after=after, limit=limit, fold=fold)
         last = found.changes[-1].path if found.more else None
         return page(request, ChangeSerializer(found.changes, many=True).data, last)
 
@@ -149,8 +149,8 @@ class DiffView(APIView):
         responses={(200, "text/plain"): OpenApiTypes.STR},
     )
     def get(self, request: ApiRequest, id: UUID) -> HttpResponseBase:
-        comparison, path = _comparison(request, id)
-        pieces = changes.patch(comparison, path=path)
+        comparison, path, fold = _comparison(request, id)
+        pieces = changes.patch(comparison, path=path, fold=fold)
         # Made before the reply begins, while a failure can still be told as an error.
         first = next(pieces)
         return inert(chain([first], pieces), "text/plain; charset=utf-8")

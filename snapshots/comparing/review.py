@@ -73,8 +73,7 @@ def list_files(
     limit: int = 100,
     fold: bool = True,
 ) -> Listing:
-    skip = folding.skip_below(path and absolute(path)) if fold else None
-    page = list_changes(comparison, path=path, after=after, limit=limit, skip=skip, similar=True)
+    page = list_changes(comparison, path=path, after=after, limit=limit, fold=fold, similar=True)
     files, bytes_left, deadline = [], COUNTED_BYTES, time.thread_time() + COUNTING_SECONDS
     for change in page.changes:
         sizes = [

@@ -141,9 +141,8 @@ def commands(request: PageRequest, session: Session) -> Panel:
 @page("GET")
 def patch(request: PageRequest, id: UUID) -> HttpResponse:
     comparison, links, _ = _compared(request, access_session(request.member, id, need=Right.READ))
-    skip = folding.skip_below(links.path)
     paths = [
-        change.path for change in list_changes(comparison, path=links.path, limit=1000, skip=skip).changes
+        change.path for change in list_changes(comparison, path=links.path, limit=1000, fold=True).changes
     ]
     shared = posixpath.commonpath([posixpath.dirname(path) for path in paths]) if paths else HOME
     above = [shared]

@@ -94,6 +94,7 @@ def _history(commands: Any) -> None:
     diff.add_argument("until", nargs="?", metavar="TO", help="a snapshot; default: now")
     diff.add_argument("--path", help="only this file or folder")
     diff.add_argument("--names", action="store_true", help="only list the files")
+    diff.add_argument("--all", action="store_true", help="also dependencies, caches, .git and system files")
     snapshot = _add(commands, "snapshot", "history.snapshot", "save memory and files, and print the id")
     snapshot.add_argument("name", nargs="?", default="", metavar="NAME")
     snapshot.add_argument("--files-only", action="store_true")

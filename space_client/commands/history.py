@@ -44,16 +44,22 @@ def _snapshot(taken: Snapshot) -> tuple[tuple[Any, ...], dict[str, Any]]:
 def diff(client: Client, options: Namespace) -> None:
     session = find_session(client, options.session)
     since, until = (given and find_snapshot(session, given) for given in (options.since, options.until))
+    fold = not options.all
     if options.json or options.names:
-        changes = list(session.changes(since, until, path=options.path))
+        changes = list(session.changes(since, until, path=options.path, fold=fold))
         report(
             options, [each.raw for each in changes], *(f"{each.change:<9} {each.path}" for each in changes)
         )
     else:
-        patch = session.diff(since, until, path=options.path)
+        patch = session.diff(since, until, path=options.path, fold=fold)
         sys.stdout.buffer.write(
             (tame(patch, "\n\t") if sys.stdout.isatty() else patch).encode(errors="surrogateescape")
         )
+    if fold and (folds := session.folded(since, until, path=options.path)):
+        sys.stdout.flush()
+        note("Left out, unless you give --all or a --path in them:")
+        for each in folds:
+            note(f"{each.count:>7,} in {tame(each.path)}")
 
 
 def snapshot(client: Client, options: Namespace) -> None:

@@ -60,6 +60,11 @@ def test_a_days_work(space, new_box, tmp_path):
     assert space("run", "daily", "echo $A | tee docs/notes.txt; echo no >&2; exit 7", status=7) == "b=c\n"
     assert space.said == "no\n"
     assert "-one\n+b=c\n" in space("diff", "daily", "good")
+    space("run", "daily", "mkdir .cache; echo noise > .cache/a")
+    for options in ((), ("--names",)):
+        assert ".cache" not in space("diff", "daily", *options) and "in /home/user/.cache\n" in space.said
+        for more in ("--all", "--path=.cache"):
+            assert ".cache/a" in space("diff", "daily", more, *options) and not space.said
     assert "exit 7" in space("log", made[:6])
     found = space("bisect", "daily", "grep one docs/notes.txt", "--good", "good")
     assert "Made by: echo $A" in found and "Last good snapshot" in found

@@ -81,6 +81,18 @@ async def test_output_is_bounded_and_charts_are_images(portal, shared_box, mode)
         assert "session:" in await text(client, "run_code", code="1", fails=True)
 
 
+async def test_an_install_does_not_bury_the_edits(portal, new_box):
+    box = new_box()
+    box.sh("mkdir .cache; for n in {1..250}; do seq 99 > .cache/$n; done; echo edit > work")
+    async with connected(portal) as client:
+        for name in ("list_changes", "show_diff"):
+            answer = await text(client, name, session=box.id)
+            assert "user/work" in answer and "Left out: /home/user/.cache (250)" in answer
+            for wish in ({"everything": True}, {"path": ".cache"}):
+                answer = await text(client, name, session=box.id, **wish)
+                assert ".cache/100" in answer and "Left out" not in answer
+
+
 async def test_a_key_gets_only_the_tools_and_sessions_that_it_may_use(portal, shared_box, new_box):
     limited = ok(shared_box.post("/keys", name="agent"), 201)["key"]
     reader = ok(portal.api.post("/api-keys", json={"name": "reader", "scopes": ["read"]}), 201)["key"]
