@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from sandboxes.access import events_of
 from sandboxes.models import LEAPS, Session
 from snapshots import command_text
+from snapshots.lineage import Lineage
 from snapshots.models import CommandRecord, Snapshot, Trigger
 
 # The snapshot of a command's changes comes a little after its end, perhaps once the next has started.
@@ -71,10 +72,11 @@ def just_before(record: CommandRecord) -> Snapshot | None:
 
 
 def last_pass(failure: CommandRecord) -> CommandRecord | None:
-    """When the same command last ended well."""
+    """When the same command last ended well, on the way to this one."""
     session, wanted = failure.session, failure.command
     read = command_text.reader(session.tenant)
-    passes = session.command_records.filter(exit_code=0, started_at__lt=failure.started_at)
+    on_the_way = Lineage(session).during("started_at", failure.started_at)
+    passes = session.command_records.filter(on_the_way, exit_code=0)
     latest = passes.order_by("-started_at")[:_PASSES_LOOKED_AT]
     return next((each for each in latest.iterator(100) if read(each.sealed_command) == wanted), None)
 

@@ -46,6 +46,8 @@ class GuardMiddleware(MiddlewareMixin):
         response.headers.setdefault("Content-Security-Policy", settings.SPACE_CONTENT_SECURITY_POLICY)
         # Pages and replies hold tenants' files and keys, which must not outlive a sign-out in a cache.
         response.headers.setdefault("Cache-Control", "no-store")
+        if response.cookies:  # Even a static file gets one, if the request's was malformed.
+            response.headers["Cache-Control"] = "no-store"
         if isinstance(response, HttpResponse) and response.status_code not in (204, 304):
             response.headers.setdefault("Content-Length", str(len(response.content)))
         if name := request_id.get():

@@ -181,6 +181,7 @@ TEMPLATES = [
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
+# There is no default one: uploads go to the tenants' encrypted store.
 STORAGES = {"staticfiles": {"BACKEND": "space_portal.static_files.EditionStorage"}}
 
 SPACE_CONTENT_SECURITY_POLICY = "; ".join(

@@ -33,40 +33,49 @@ class _Asset(NamedTuple):
     etag: str
 
 
+class _Edition(NamedTuple):
+    name: str
+    etags: dict[str, str]
+
+
 @lru_cache(maxsize=256)
 def _load(path: Path, modified_ns: int) -> _Asset:
     content = path.read_bytes()
-    return _Asset(content, gzip.compress(content, 6), f'W/"{hashlib.sha256(content).hexdigest()[:32]}"')
+    return _Asset(content, gzip.compress(content, 6), _etag(content))
+
+
+def _etag(content: bytes) -> str:
+    return f'W/"{hashlib.sha256(content).hexdigest()[:32]}"'
 
 
 @cache
-def _edition() -> str:
+def _edition() -> _Edition:
     """One for all files, since modules import each other by relative addresses."""
     paths = {name: where.path(name) for each in finders.get_finders() for name, where in each.list(None)}
-    digest = hashlib.sha256()
-    for name, path in sorted(paths.items()):
-        digest.update(name.encode() + hashlib.sha256(Path(path).read_bytes()).digest())
-    return digest.hexdigest()[:_EDITION_LENGTH]
+    etags = {name: _etag(Path(path).read_bytes()) for name, path in sorted(paths.items())}
+    return _Edition(hashlib.sha256(repr(etags).encode()).hexdigest()[:_EDITION_LENGTH], etags)
 
 
 class EditionStorage(StaticFilesStorage):
     """With the edition in their addresses, a browser needn't ask about each file for each page."""
 
     def url(self, name: str | None) -> str:
-        return super().url(f"{_edition()}/{name}")
+        return super().url(f"{_edition().name}/{name}")
 
 
 @require_safe
 def static_file(request: HttpRequest, name: str) -> HttpResponse:
-    # While a fleet is upgraded, a portal is also asked for another's edition. That reply must not be kept.
-    caching = _FOR_GOOD if name.startswith(f"{_edition()}/") else "no-cache"
+    edition, bare_name = _edition(), _ANY_EDITION.sub("", name)
     try:
-        found = finders.find(_ANY_EDITION.sub("", name))
+        found = finders.find(bare_name)
     except (SuspiciousFileOperation, ValueError):
         found = None
     if not found or not (path := Path(found)).is_file():
         raise NotFound("No such file.")
     asset = _load(path, path.stat().st_mtime_ns)
+    # During an upgrade the file may have been replaced, or the address may be of another portal's edition.
+    is_true = name == f"{edition.name}/{bare_name}" and edition.etags.get(bare_name) == asset.etag
+    caching = _FOR_GOOD if is_true else "no-cache"
     compress = "gzip" in request.headers.get("Accept-Encoding", "")
     response = HttpResponse(
         asset.gzipped if compress else asset.plain,

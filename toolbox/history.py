@@ -31,7 +31,7 @@ class _Between(InSession):
     path = Path(required=False, help_text="Only this file or folder.")
     everything = serializers.BooleanField(
         default=False,
-        help_text="Also dependencies, caches, .git and system files, which by default are only counted.",
+        help_text="Also dependencies, caches, .git and system files.",
     )
 
 

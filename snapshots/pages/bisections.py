@@ -20,10 +20,11 @@ from snapshots.access import (
     landmarks_of,
     snapshots_of,
 )
-from snapshots.actions import moments
 from snapshots.actions.bisecting import choosing, searches, trials
 from snapshots.api.bisections import start_as_asked
-from snapshots.models import Bisection, CommandRecord, Snapshot
+from snapshots.lineage import Lineage
+from snapshots.models import Bisection, Snapshot
+from snapshots.pages import bisection_guesses
 from tenants.access import PageRequest
 from tenants.api.serializers import query, validated
 from tenants.errors import NotFound
@@ -53,10 +54,9 @@ def bisect(request: PageRequest, id: UUID) -> HttpResponse:
     fields = validated(_FormQuery, {name: value for name, value in query(request).items() if value})
     like = access_bisection(request.member, fields.pop("like"), need=Right.READ) if "like" in fields else None
     failure = access_command(session, fields.pop("failed")) if "failed" in fields else None
-    ends = _ends_around(failure) if failure else {}
+    guess = failure and bisection_guesses.from_failure(failure)
+    ends = guess.ends if guess else {}
     ends |= {end: access_snapshot(request.member, pk, need=Right.READ) for end, pk in fields.items()}
-    typed_in = failure and failure.terminal
-    folder = moments.folder_of_terminal(ends["bad"], typed_in) if typed_in and "bad" in ends else None
     found: set[Snapshot] = {
         *snapshots_of(session)[:_OFFERED],
         *landmarks_of(session)[:_OFFERED],
@@ -68,30 +68,23 @@ def bisect(request: PageRequest, id: UUID) -> HttpResponse:
     if offered:
         by_id: dict[UUID | None, Snapshot] = {snapshot.pk: snapshot for snapshot in offered}
         bad = ends.setdefault("bad", by_id.get(like.bad if like else session.head, offered[0]))
-        named = (each for each in offered if each.name and each.created_at < bad.created_at)
+        on_the_way = session.snapshots.filter(Lineage(session).during("created_at", bad.created_at))
+        earlier = set(on_the_way.filter(pk__in=[each.pk for each in offered if each != bad]))
+        named = (each for each in offered if each.name and each in earlier)
         ends.setdefault("good", (like and by_id.get(like.good)) or next(named, offered[-1]))
     why_not = "A one-off session can't be forked." if session.one_off else ""
     context = {
         "session": session,
         "offered": neighbours.with_first_authors(session, offered),
         "like": like,
-        "test": like or failure,
-        "folder": like.cwd if like else folder or "",
+        "test": like or guess,
+        "is_guess": guess and not like,
         "timeout": f"{like.timeout:g}" if like else COMMAND_SECONDS,
         "most_running": searches.MAX_RUNNING,
         "cannot_start": read_only(request.member) or why_not,
         "earlier": bisections_of(session),
     }
     return render(request, "recovery/bisect.html", context | ends)
-
-
-def _ends_around(failure: CommandRecord) -> dict[str, Snapshot]:
-    """The files that it failed on, and those that it last passed on."""
-    if not (bad := neighbours.just_before(failure)):
-        return {}
-    passed = neighbours.last_pass(failure)
-    good = passed and neighbours.just_before(passed)
-    return {"good": good, "bad": bad} if good and good.created_at < bad.created_at else {"bad": bad}
 
 
 def _of_session(request: PageRequest, id: UUID, bisection_id: UUID, need: Right) -> Bisection:

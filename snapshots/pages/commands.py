@@ -67,7 +67,7 @@ def _describe(record: CommandRecord) -> dict[str, Any]:
         "last": authored and authored[1],
         "shared": authored and any(each.authors[0] != own for each in authored),
         "others": record.session.command_records.filter(command_id__in=others).order_by("-started_at"),
-        "can_bisect": before and record.exit_code and record.source in _SHELL_SOURCES,
+        "can_bisect": before and before.parent and record.exit_code and record.source in _SHELL_SOURCES,
         "tail": TAIL_BYTES,
         **_output(record),
     }

@@ -1,5 +1,5 @@
 // Uploads an image's archive, as the body of a REST call.
-import { csrfHeader, explain, UNREACHABLE } from "./requests.js";
+import { csrfHeader, explain, report, UNREACHABLE } from "./requests.js";
 
 document.addEventListener("submit", (event) => {
   const form = event.target.closest("[data-image-upload]");
@@ -8,7 +8,7 @@ document.addEventListener("submit", (event) => {
   const progress = form.querySelector("progress");
   if (!progress.hidden) return;
   const fail = (message) => {
-    form.querySelector(".form-error").textContent = message;
+    report(form, message);
     progress.hidden = true;
   };
   const xhr = new XMLHttpRequest();

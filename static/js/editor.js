@@ -1,5 +1,5 @@
 // The dialog that edits a text file. What was typed is never dropped without a question.
-import { announce, csrfHeader, explain, UNREACHABLE } from "./requests.js";
+import { announce, csrfHeader, explain, report, UNREACHABLE } from "./requests.js";
 import { toast } from "./toasts.js";
 
 const dialog = document.getElementById("dialog");
@@ -18,22 +18,21 @@ function askBeforeClosing(event) {
 
 async function save(form) {
   const { text, version } = form.elements;
-  const problem = form.querySelector(".form-error");
-  problem.replaceChildren();
+  form.querySelector(".form-error").replaceChildren();
   form.classList.add("htmx-request");
   text.readOnly = true;
   try {
     const body = JSON.stringify({ text: text.value, version: version.value });
     const reply = await fetch(form.dataset.editor, { method: "PUT", headers: csrfHeader(), body });
     if (!reply.ok) {
-      problem.textContent = explain({ status: reply.status, responseText: await reply.text() });
+      report(form, explain({ status: reply.status, responseText: await reply.text() }));
       return;
     }
     if (form.isConnected) dialog.close();
     toast("Saved.");
     announce("changed");
   } catch {
-    problem.textContent = `${UNREACHABLE} Your text is still here.`;
+    report(form, `${UNREACHABLE} Your text is still here.`);
   } finally {
     form.classList.remove("htmx-request");
     text.readOnly = false;

@@ -14,11 +14,12 @@ export const announce = (name) => document.body.dispatchEvent(new Event(name));
 
 const isLive = (element) => element.hasAttribute("data-live");
 
-function report(source, message) {
+export function report(source, message) {
   // A dialog may have been closed while its request was under way.
   const place = source.isConnected && source.closest("form")?.querySelector(".form-error");
-  if (place) place.textContent = message;
-  else toast(message, "bad");
+  if (!place) return toast(message, "bad");
+  place.textContent = message;
+  place.scrollIntoView({ block: "nearest" });
 }
 
 /** Why a request was refused, in the server's own words if it gave any. */

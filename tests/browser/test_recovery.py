@@ -80,3 +80,15 @@ def test_a_test_that_failed_in_the_terminal_leads_to_what_broke_it(session, page
     page.set_viewport_size({"width": 1280, "height": 360})
     button(page, "Rewind to just before").click()
     expect(button(page.get_by_role("dialog"), "Rewind")).to_be_in_viewport(ratio=1)
+
+
+def test_a_refusal_in_a_tall_dialog_comes_into_view(session, page, complaints):
+    page.set_viewport_size({"width": 1280, "height": 260})
+    button(session.header, "Fork").click()
+    dialog = page.get_by_role("dialog")
+    dialog.locator("form").evaluate("(form) => (form.noValidate = true)")
+    dialog.locator("[name=count]").fill("9999")
+    dialog.evaluate("(dialog) => dialog.scrollTo(0, 0)")
+    with complaints.refusal(400):
+        button(dialog, "Create fork").click()
+        expect(dialog.locator(".form-error")).to_be_in_viewport(ratio=1)

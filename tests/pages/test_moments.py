@@ -1,5 +1,6 @@
 """How the timeline's panels find their way through a history. None of it needs a sandbox."""
 
+import re
 from datetime import timedelta
 from uuid import uuid4
 
@@ -71,9 +72,9 @@ def test_a_failure_fills_in_a_bisection_from_when_the_same_command_last_passed(c
     ran(session, 5, 6, command=test)
     good = saved(session, 11, ran(session, 10, 11, command="<b>edit"))
     passed = ran(session, 15, 16, command=test)
-    bad = saved(session, 21, ran(session, 20, 21))
+    bad = saved(session, 21, ran(session, 20, 21), parent=good.pk)
     failed, new = ran(session, 25, 26, 1, test), ran(session, 27, 28, 1)
-    saved(session, 30)
+    saved(session, 30, parent=bad.pk)
 
     def form(failure):
         return client.get(f"{home}/bisect", {"failed": failure.command_id})
@@ -86,11 +87,42 @@ def test_a_failure_fills_in_a_bisection_from_when_the_same_command_last_passed(c
     assert "selected>After &lt;b&gt;edit</option>" in form(failed).text
     offers = [
         "Find what broke it" in client.get(f"{home}/commands", {"id": each.command_id}, headers=HTMX).text
-        for each in (failed, passed, ran(session, 31, 32, 1, source="python"), ran(session, -2, -1, 1))
+        for each in (failed, passed, ran(session, 31, 32, 1, source="python"), ran(session, 1, 2, 1))
     ]
     assert offers == [True, False, False, False]
     other = Session.objects.create(tenant=session.tenant, node=session.node, name="two", state=State.PAUSED)
     assert form(ran(other, 0, 1, 1)).status_code == 404
+
+
+def test_a_bisection_is_not_filled_in_from_a_branch_that_was_left_behind(client, session):
+    oldest = saved(session, 0)
+    saved(session, 5, name="Left behind")
+    ran(session, 6, 7, command="make")
+    session.events.create(
+        kind=EventKind.REWOUND, created_at=at(10), snapshot=oldest.pk, details={"to_at": at(0).isoformat()}
+    )
+    bad, failure = saved(session, 15), ran(session, 20, 21, 1, "make")
+    form = client.get(f"/app/sessions/{session.pk}/bisect", {"failed": failure.command_id})
+    assert (form.context["good"], form.context["bad"]) == (oldest, bad)
+
+
+@pytest.mark.parametrize("text", ["make" + "\n" * 30 + "evil", "make" + " " * 999 + "evil", "evil \u202e"])
+def test_a_command_that_hides_a_part_is_not_filled_in_and_a_lost_snapshot_is_no_bar(client, session, text):
+    saved(session, 0), saved(session, 1, manifest="0" * 64)
+    failure = ran(session, 5, 6, 1, text)
+    session.command_records.update(terminal="main")
+    form = client.get(f"/app/sessions/{session.pk}/bisect", {"failed": failure.command_id})
+    assert "></textarea>" in form.text and "evil" not in form.text
+
+
+def test_what_a_backend_lacks_is_dismissed_for_all_its_sessions(client, session):
+    def notices(backend):
+        made = Session.objects.create(
+            tenant=session.tenant, node=session.node, name="two", state=State.PAUSED, backend=backend
+        )
+        return re.findall(r'data-notice="([^"]+)"', client.get(f"/app/sessions/{made.pk}").text)
+
+    assert notices("gvisor") == notices("gvisor") != notices("namespaces")
 
 
 def test_a_command_names_those_that_began_before_its_changes_were_read(client, session):

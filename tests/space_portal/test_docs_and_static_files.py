@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -51,13 +52,24 @@ def test_only_a_file_of_this_edition_may_be_kept_without_asking(client):
     assert {each.content for each in replies} == {Path(finders.find("js/app.js")).read_bytes()}
 
 
-def test_any_changed_file_makes_a_new_edition(settings, tmp_path):
+def test_any_changed_file_makes_a_new_edition_and_is_not_kept_as_the_old(client, settings, tmp_path, request):
     settings.STATICFILES_DIRS = [*settings.STATICFILES_DIRS, tmp_path]
-    editions = []
-    for text in ("one", "two", "one"):
+    request.addfinalizer(static_files._edition.cache_clear)
+    addresses = []
+    for number, text in enumerate(("one", "two", "one")):
         (tmp_path / "imported.js").write_text(text)
-        editions.append(static_files._edition.__wrapped__())
-    assert editions[0] == editions[2] != editions[1]
+        os.utime(tmp_path / "imported.js", (number, number))
+        assert client.get(static("imported.js"))["Cache-Control"] == "no-cache"
+        static_files._edition.cache_clear()
+        assert "immutable" in client.get(static("imported.js"))["Cache-Control"]
+        addresses.append(static("js/app.js"))
+    assert addresses[0] == addresses[2] != addresses[1]
+
+
+def test_a_reply_that_sets_a_cookie_is_never_kept(client, settings):
+    client.cookies[settings.CSRF_COOKIE_NAME] = "malformed"
+    reply = client.get(static("js/app.js"))
+    assert reply.cookies and reply["Cache-Control"] == "no-store"
 
 
 @pytest.mark.parametrize("name", ["../manage.py", "%2e%2e/manage.py", "/etc/passwd", "js", "a%00", "a" * 300])

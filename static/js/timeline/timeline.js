@@ -233,6 +233,6 @@ export class Timeline {
     const button = this.#part("failures").parentElement;
     write("failures", failures ? `${failures.toLocaleString()} failed` : "No failures");
     button.ariaDisabled = failures ? null : "true";
-    button.title = failures ? "Go to the latest failure, then to each before it (Shift+F)" : "No command has failed.";
+    button.title = failures ? "Go back to the previous failure (Shift+F)" : "No command has failed.";
   }
 }
