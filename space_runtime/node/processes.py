@@ -88,6 +88,12 @@ def birth(pid: int) -> str | None:
     return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}:{int(fields[19])}"
 
 
+def is_no_younger(pid: int, other_birth: str) -> bool:
+    boot, _, ticks = (birth(pid) or "").partition(":")
+    other_boot, _, other_ticks = other_birth.partition(":")
+    return boot == other_boot and int(ticks) <= int(other_ticks)
+
+
 def has_argument(pid: int, marker: str) -> bool:
     try:
         return marker.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
@@ -151,3 +157,9 @@ def nameless_files(pids: Iterable[int]) -> Iterator[tuple[str, int]]:
                     if stat.S_ISREG(status.st_mode) and status.st_nlink == 0 and key not in seen:
                         seen.add(key)
                         yield os.readlink(handle), status.st_blocks * 512
+
+
+async def kill_with_children(tops: Sequence[int]) -> None:
+    # Stopped first, so that none starts a child that we would not find.
+    send(tops, signal.SIGSTOP)
+    await kill([pid for top in tops for pid in (*children(top), top)])

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import os
 import platform
-import signal
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -44,7 +43,7 @@ class BackendError(Exception):
 class Sandbox:
     """All that is needed to find a sandbox again. The node writes it down before the sandbox starts."""
 
-    # Appears as an argument of each process that the backend starts.
+    # An argument of the processes that the backend starts, by which they can be found.
     id: str
     # Scratch space, removed with the sandbox.
     folder: str
@@ -176,9 +175,7 @@ class Backend(ABC):
     async def destroy(self, sandbox: Sandbox) -> None:
         """Return once all its processes are gone, however far it had started. Safe to repeat."""
         while tops := [*processes.with_argument(sandbox.id), *[sandbox.pid] * self.is_alive(sandbox)]:
-            # Stopped first, so that none starts a child that we would not find.
-            processes.send(tops, signal.SIGSTOP)
-            await processes.kill([pid for top in tops for pid in (*processes.children(top), top)])
+            await processes.kill_with_children(tops)
         await sandbox.cgroup.remove()
 
     async def freeze(self, sandbox: Sandbox) -> None:

@@ -87,11 +87,10 @@ class GVisor(Backend):
         return pid
 
     async def destroy(self, sandbox: Sandbox) -> None:
-        if not (self.is_alive(sandbox) and (server := _file_server(sandbox))):
-            return await super().destroy(sandbox)
-        # That would search all the machine's processes, but a live sandbox's others end with these two.
-        await processes.kill([sandbox.pid, server])
-        await sandbox.cgroup.remove()
+        alive, servers = self.is_alive(sandbox), _file_servers(sandbox)
+        await processes.kill_with_children([*[sandbox.pid] * alive, *servers])
+        # Searching all the machine's processes is needed only for one that is half started or half gone.
+        await (sandbox.cgroup.remove() if alive and servers else super().destroy(sandbox))
 
     async def freeze(self, sandbox: Sandbox) -> None:
         self.rouse(sandbox)
@@ -146,12 +145,15 @@ class GVisor(Backend):
             raise BackendError(f"runsc {order[0]} failed. {str(error).splitlines()[0]}") from None
 
 
-def _file_server(sandbox: Sandbox) -> int | None:
-    """It is no child of the sandbox, and could still be writing a file after that has ended."""
+def _file_servers(sandbox: Sandbox) -> list[int]:
+    """Its one, or none. That is no child of the sandbox, lacks its id, and may write after it has ended."""
     with suppress(OSError, ValueError, KeyError, StopIteration):
         pid = int(json.loads(next(Path(sandbox.folder, "state").glob("*.state")).read_bytes())["goferPid"])
-        return pid if processes.has_argument(pid, sandbox.id) else None
-    return None
+        # It starts before the sandbox, and whatever gets its pid later can't. A spare's folder moves.
+        is_older = sandbox.birth and processes.is_no_younger(pid, sandbox.birth)
+        if is_older or processes.has_argument(pid, f"--bundle={sandbox.folder}"):
+            return [pid]
+    return []
 
 
 def _oci_spec(plan: Plan) -> dict[str, Any]:

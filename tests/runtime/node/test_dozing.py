@@ -110,7 +110,8 @@ async def test_a_program_that_runs_on_in_a_stopped_sandbox_ends_its_nap():
     kernel = subprocess.Popen(["sh", "-c", "timeout 120 sh -c 'while :; do :; done' & wait"])
     try:
         await until(lambda: len(processes.family(kernel.pid)) == 3)
-        dozing = Dozing(GVisor(None, None), Sandbox("id", "", "", Cgroup(), kernel.pid))
+        sandbox = Sandbox("id", "", "", Cgroup(), kernel.pid, processes.birth(kernel.pid))
+        dozing = Dozing(GVisor(None, None), sandbox)
         assert await dozing.nap(distrust=True) is False
         assert processes.state(kernel.pid) != "T"
     finally:

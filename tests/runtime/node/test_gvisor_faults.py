@@ -1,0 +1,65 @@
+"""What the gVisor backend does when its processes or `runsc` itself go wrong."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+from uuid import uuid4
+
+import pytest
+
+from space_runtime.node import processes
+from space_runtime.node.backends.base import BackendError, Sandbox
+from space_runtime.node.backends.gvisor import GVisor
+from space_runtime.node.cgroups import Cgroup
+from space_runtime.node.limits import Limits
+from tests.runtime.node.harness import LIMITS, until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def test_a_stranger_that_got_the_pid_of_a_dead_sandbox_or_file_server_is_left_alone(tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stranger:
+        (tmp_path / "state").mkdir()
+        (tmp_path / "state/its.state").write_text(json.dumps({"goferPid": stranger.pid}))
+        backend = GVisor(None, None)
+        for birth in (processes.birth(os.getpid()), f"another-boot:{10**12}", None):
+            sandbox = Sandbox(str(uuid4()), str(tmp_path), "", Cgroup(), stranger.pid, birth)
+            backend.send(sandbox, signal.SIGTERM)
+            await backend.kill(sandbox)
+            await backend.destroy(sandbox)
+        assert stranger.communicate(b"alive")[0] == b"alive"
+
+
+@pytest.mark.parametrize("has_died", [False, True])
+async def test_a_file_server_that_hangs_ends_with_its_sandbox(node, gvisor, has_died):
+    box = await node.box(gvisor)
+    (note,) = (node.folder / "sessions" / box.name / "run/state").glob("*.state")
+    state = json.loads(note.read_text())
+    server, family = state["goferPid"], processes.family(state["sandbox"]["pid"])
+    processes.send([server], signal.SIGSTOP)
+    await until(lambda: processes.state(server) == "T")
+    if has_died:
+        await processes.kill(family)
+    await box.order("session.release")
+    assert not any(map(processes.birth, [server, *family]))
+
+
+@pytest.mark.parametrize("disk_is_full", [True, False])
+async def test_a_full_disk_is_named_even_if_runsc_fails_first(tmp_path, disk_is_full):
+    """After a BackendError the node would start from the files alone, and the memory would be lost."""
+
+    async def image():
+        if disk_is_full:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return tmp_path
+
+    limits = Limits.from_spec(LIMITS)
+    plan = SimpleNamespace(limits=limits, root=Path("/"), guest_command=[], mounts={})
+    with pytest.raises(OSError if disk_is_full else BackendError):
+        await GVisor(None, None).start(
+            Sandbox("id", str(tmp_path), "/bin/false", Cgroup()), plan, None, image
+        )
