@@ -19,8 +19,8 @@ REST_SECONDS = 15
 SETTLING_SECONDS, WATCH_SECONDS = 75, 60
 _POOL_SECONDS = 2
 CHURNED_SESSIONS, AT_A_TIME = 1000, 20
-# Heaps keep some of what they were once given. A leak of a session's objects would be far above this.
-MEMORY_SLACK, SLACK_FOR_EACH = 20 * MB, 20_000
+# What a process's memory varies by from one look to the next.
+MEMORY_SLACK = 5 * MB
 
 
 def idle(bench: Bench) -> Iterator[Figure]:
@@ -100,5 +100,6 @@ def churn(bench: Bench) -> Iterator[Figure]:
     after, memory_after = _holdings(product)
     left, grown = after - before, memory_after - memory_before
     listed = ", ".join(f"{number} {kind}" for kind, number in left.items()) or "No process, mount or file"
-    met = not left and grown <= MEMORY_SLACK + SLACK_FOR_EACH * count
-    yield Figure("Left over", f"{listed}; {grown / MB:+.0f} MB of memory", target="nothing", met=met)
+    yield Figure("Left over", listed, target="nothing", met=not left)
+    growth = f"{grown / MB:+.0f} MB"
+    yield Figure("Memory of the portal and the node", growth, target="no growth", met=grown <= MEMORY_SLACK)
