@@ -36,6 +36,8 @@ _FLAGS = (
     # The root is a host overlay, so that the node can read it from outside.
     "--overlay2=none",
     "--file-access-mounts=exclusive",
+    # Each cached name may hold a host file open, and a snapshot checks all of those. The default is 1,000.
+    "--dcache=250",
     "--ignore-cgroups",
     # A socket's path is short, and runsc would move its own to /run if the real one didn't fit.
     "--root=/proc/self/cwd/state",
