@@ -15,6 +15,7 @@ from space_client.results import (
     Entry,
     Event,
     Fold,
+    Folds,
     Grant,
     Output,
     Result,
@@ -30,6 +31,6 @@ from space_client.session import AsyncSession, Session
 __all__ = [
     "ApiError", "AsyncClient", "AsyncSession", "Backend", "Bisection", "CellError", "CellResult", "Change",
     "Client", "ClientError", "CommandRecord", "CommandResult", "Context", "Credential", "Entry", "Event",
-    "Fold", "Grant", "Output", "Result", "Rewound", "RunFailed", "Session", "SessionInfo", "Snapshot",
-    "Table", "Template", "ToolAnswer", "Unreachable",
+    "Fold", "Folds", "Grant", "Output", "Result", "Rewound", "RunFailed", "Session", "SessionInfo",
+    "Snapshot", "Table", "Template", "ToolAnswer", "Unreachable",
 ]  # fmt: skip

@@ -133,6 +133,13 @@ class Fold(Record):
     path: str
     kind: Literal["dependencies", "caches", "version_control", "system"]
     count: int
+    partial: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Folds(Record):
+    results: list[Fold]
+    truncated: bool
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,17 @@ from uuid import UUID
 
 from space_client.api import Api, Json, given
 from space_client.errors import ApiError, ClientError
-from space_client.results import Bisection, Change, CommandRecord, Fold, Grant, Rewound, SessionInfo, Snapshot
+from space_client.results import (
+    Bisection,
+    Change,
+    CommandRecord,
+    Fold,
+    Folds,
+    Grant,
+    Rewound,
+    SessionInfo,
+    Snapshot,
+)
 from space_client.session_files import Files
 from space_client.session_running import Running
 from space_client.styles import Awaiting, Blocking, call, finish, stream
@@ -122,10 +132,11 @@ class BaseSession(Running, Files, Generic[S]):
         until: Snapshot | str | None = None,
         *,
         path: str | None = None,
-    ) -> list[Fold]:
+    ) -> Folds:
         """Where dependencies, caches, version control and system files have changed."""
         query = await self._between(since, until, path)
-        return [Fold.of(each) async for each in self._api.pages(f"{self._path}/comparison/folded", **query)]
+        found = await self._api.call("GET", f"{self._path}/comparison/folded", query=query)
+        return Folds.of(found, results=[Fold.of(each) for each in found["results"]])
 
     @call
     async def rewind(self, snapshot: Snapshot | str) -> Rewound:

@@ -15,13 +15,13 @@ from snapshots.comparing import review
 from snapshots.models import Snapshot
 from tenants.models import Member
 from tenants.rights import Right
-from toolbox.answers import MAX_TEXT, shortened
+from toolbox.answers import MAX_TEXT
 from toolbox.sessions import describe_session
 from toolbox.tool import InSession, tool
 
 _LISTED_CHANGES = 200
 _LISTED_SNAPSHOTS = 50
-_LISTED_PLACES, _LONGEST_PLACE = 15, 150
+_LISTED_PLACES, _LONGEST_PLACE = 15, 100
 _UNCHANGED = "Nothing has changed."
 
 
@@ -78,8 +78,11 @@ def _left_out(comparison: Comparison, path: str | None, everything: bool) -> str
     if everything or not (folded := review.list_folds(comparison, path=path)).folds:
         return ""
     # What is least often noise comes first, since the list may be cut.
-    folds = sorted(folded.folds, key=lambda each: each.kind in ("dependencies", "caches"))
-    places = [f"{shortened(each.path, _LONGEST_PLACE)} ({each.count:,})" for each in folds[:_LISTED_PLACES]]
+    folds = sorted(folded.folds, key=lambda each: (each.kind != "system", each.kind != "version_control"))
+    places = [
+        f"{each.path[:_LONGEST_PLACE]!r} ({each.count:,}{'+' * each.partial})"
+        for each in folds[:_LISTED_PLACES]
+    ]
     more = " and more" if folded.more or len(folds) > _LISTED_PLACES else ""
     return f"\n[Left out: {', '.join(places)}{more}. Give one as `path`, or set `everything`.]"
 

@@ -1,6 +1,7 @@
 """A comparison as a reviewer wants it: counted lines, renames with edits, and the noise set apart."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -97,18 +98,20 @@ def list_files(
 def list_folds(comparison: Comparison, *, path: str | None = None, steps_left: int = FOLD_STEPS) -> Folds:
     """What `list_files` leaves out. A rename among these counts as two changes."""
     folds: list[Fold] = []
-    contents = Contents()
+    contents, of_kind = Contents(), Counter[str]()
     with vaults.reading():
         for place, kind in _folded_places(comparison, path and absolute(path), contents):
+            if of_kind[kind] > MOST_FOLDS:  # By kind, or many caches would hide a change to the system.
+                continue
             allowed = max(steps_left, _STEPS_FOR_EACH_FOLD)
             walk = steps(comparison.old, comparison.new, under=place, contents=contents)
             changed = [step is not None for step in islice(walk, allowed)]
             steps_left -= len(changed)
             if any(changed) or len(changed) == allowed:
-                if len(folds) == MOST_FOLDS:
-                    return Folds(folds, more=True)
-                folds.append(Fold(place, kind, sum(changed), partial=len(changed) == allowed))
-    return Folds(folds, more=False)
+                of_kind[kind] += 1
+                if of_kind[kind] <= MOST_FOLDS:
+                    folds.append(Fold(place, kind, sum(changed), partial=len(changed) == allowed))
+    return Folds(folds, more=of_kind.total() > len(folds))
 
 
 def _folded_places(

@@ -10,6 +10,7 @@ from tenants.errors import SpaceError
 
 # The sandbox reported the text, so it is offered only if all of it will be in sight.
 _MOST_LINES, _MOST_CHARACTERS = 8, 400
+_COLUMNS = 40  # Of a narrow window.
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class Guess:
     command: str
     cwd: str
     ends: dict[str, Snapshot]
+
+    @property
+    def rows(self) -> int:
+        return 1 + sum(1 + len(line) // _COLUMNS for line in self.command.split("\n"))
 
 
 def from_failure(failure: CommandRecord) -> Guess:

@@ -44,7 +44,7 @@ def _snapshot(taken: Snapshot) -> tuple[tuple[Any, ...], dict[str, Any]]:
 def diff(client: Client, options: Namespace) -> None:
     session = find_session(client, options.session)
     since, until = (given and find_snapshot(session, given) for given in (options.since, options.until))
-    fold = not options.all
+    fold = not (options.all or options.json)  # A program would not see the note of what is left out.
     if options.json or options.names:
         changes = list(session.changes(since, until, path=options.path, fold=fold))
         report(
@@ -55,11 +55,13 @@ def diff(client: Client, options: Namespace) -> None:
         sys.stdout.buffer.write(
             (tame(patch, "\n\t") if sys.stdout.isatty() else patch).encode(errors="surrogateescape")
         )
-    if fold and (folds := session.folded(since, until, path=options.path)):
+    if fold and (folds := session.folded(since, until, path=options.path)).results:
         sys.stdout.flush()
         note("Left out, unless you give --all or a --path in them:")
-        for each in folds:
-            note(f"{each.count:>7,} in {tame(each.path)}")
+        for each in folds.results:
+            note(f"{each.count:>7,}{'+' * each.partial} in {tame(each.path)}")
+        if folds.truncated:
+            note("and more places")
 
 
 def snapshot(client: Client, options: Namespace) -> None:

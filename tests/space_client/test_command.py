@@ -65,6 +65,10 @@ def test_a_days_work(space, new_box, tmp_path):
         assert ".cache" not in space("diff", "daily", *options) and "in /home/user/.cache\n" in space.said
         for more in ("--all", "--path=.cache"):
             assert ".cache/a" in space("diff", "daily", more, *options) and not space.said
+    space("run", "daily", "mkdir -p a/{1..201}/__pycache__; sudo touch /opt/planted")
+    assert "planted" not in space("diff", "daily", "--names")
+    assert "in /opt\n" in space.said and space.said.endswith("and more places\n")
+    assert "/opt/planted" in [each["path"] for each in space("diff", "--json", "daily")]
     assert "exit 7" in space("log", made[:6])
     found = space("bisect", "daily", "grep one docs/notes.txt", "--good", "good")
     assert "Made by: echo $A" in found and "Last good snapshot" in found

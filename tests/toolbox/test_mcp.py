@@ -87,7 +87,7 @@ async def test_an_install_does_not_bury_the_edits(portal, new_box):
     async with connected(portal) as client:
         for name in ("list_changes", "show_diff"):
             answer = await text(client, name, session=box.id)
-            assert "user/work" in answer and "Left out: /home/user/.cache (250)" in answer
+            assert "user/work" in answer and "Left out: '/home/user/.cache' (250)" in answer
             for wish in ({"everything": True}, {"path": ".cache"}):
                 answer = await text(client, name, session=box.id, **wish)
                 assert ".cache/100" in answer and "Left out" not in answer

@@ -150,10 +150,12 @@ class GVisor(Backend):
 def _file_servers(sandbox: Sandbox) -> list[int]:
     """Its one, or none. That is no child of the sandbox, lacks its id, and may write after it has ended."""
     with suppress(OSError, ValueError, KeyError, StopIteration):
-        pid = int(json.loads(next(Path(sandbox.folder, "state").glob("*.state")).read_bytes())["goferPid"])
+        state = next(Path(sandbox.folder, "state").glob(f"{sandbox.id}*.state"))
+        pid = int(json.loads(state.read_bytes())["goferPid"])
         # It starts before the sandbox, and whatever gets its pid later can't. A spare's folder moves.
         is_older = sandbox.birth and processes.is_no_younger(pid, sandbox.birth)
-        if is_older or processes.has_argument(pid, f"--bundle={sandbox.folder}"):
+        is_its_own = is_older or processes.has_argument(pid, f"--bundle={sandbox.folder}")
+        if is_its_own and processes.has_argument(pid, "gofer"):
             return [pid]
     return []
 

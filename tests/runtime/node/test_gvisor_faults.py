@@ -24,10 +24,10 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 async def test_a_stranger_that_got_the_pid_of_a_dead_sandbox_or_file_server_is_left_alone(tmp_path):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stranger:
         (tmp_path / "state").mkdir()
-        (tmp_path / "state/its.state").write_text(json.dumps({"goferPid": stranger.pid}))
-        backend = GVisor(None, None)
-        for birth in (processes.birth(os.getpid()), f"another-boot:{10**12}", None):
-            sandbox = Sandbox(str(uuid4()), str(tmp_path), "", Cgroup(), stranger.pid, birth)
+        backend, name, earlier = GVisor(None, None), str(uuid4()), processes.birth(os.getpid())
+        (tmp_path / f"state/{name}.state").write_text(json.dumps({"goferPid": stranger.pid}))
+        for birth in (earlier, earlier + "000", f"another-boot:{10**12}", None):
+            sandbox = Sandbox(name, str(tmp_path), "", Cgroup(), stranger.pid, birth)
             backend.send(sandbox, signal.SIGTERM)
             await backend.kill(sandbox)
             await backend.destroy(sandbox)
