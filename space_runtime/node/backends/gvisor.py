@@ -92,7 +92,10 @@ class GVisor(Backend):
         alive, servers = self.is_alive(sandbox), _file_servers(sandbox)
         await processes.kill_with_children([*[sandbox.pid] * alive, *servers])
         # Searching all the machine's processes is needed only for one that is half started or half gone.
-        await (sandbox.cgroup.remove() if alive and servers else super().destroy(sandbox))
+        if not (alive and servers):
+            await self._kill_by_id(sandbox)
+            await processes.kill_with_children(_file_servers(sandbox))  # `runsc` may just have noted it.
+        await sandbox.cgroup.remove()
 
     async def freeze(self, sandbox: Sandbox) -> None:
         self.rouse(sandbox)

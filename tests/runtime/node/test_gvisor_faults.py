@@ -48,6 +48,22 @@ async def test_a_file_server_that_hangs_ends_with_its_sandbox(node, gvisor, has_
     assert not any(map(processes.birth, [server, *family]))
 
 
+async def test_a_file_server_that_is_noted_while_its_sandbox_is_destroyed_ends_too(tmp_path, monkeypatch):
+    name, search = str(uuid4()), processes.with_argument
+    (tmp_path / "state").mkdir()
+    argv = ["sh", "-c", "echo; read line", "gofer", f"--bundle={tmp_path}"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+
+        def search_as_runsc_ends(marker):
+            (tmp_path / f"state/{name}.state").write_text(json.dumps({"goferPid": server.pid}))
+            return search(marker)
+
+        monkeypatch.setattr(processes, "with_argument", search_as_runsc_ends)
+        await GVisor(None, None).destroy(Sandbox(name, str(tmp_path), "", Cgroup()))
+        assert server.poll() == -signal.SIGKILL
+
+
 @pytest.mark.parametrize("disk_is_full", [True, False])
 async def test_a_full_disk_is_named_even_if_runsc_fails_first(tmp_path, disk_is_full):
     """After a BackendError the node would start from the files alone, and the memory would be lost."""
