@@ -9,7 +9,7 @@ from snapshots.models import CommandRecord, Snapshot
 from tenants.errors import SpaceError
 
 # The sandbox reported the text, so it is offered only if all of it will be in sight.
-_MOST_LINES, _MOST_CHARACTERS = 8, 400
+_MOST_LINES, _MOST_CHARACTERS, _LONGEST_FOLDER = 8, 400, 200
 _COLUMNS = 40  # Of a narrow window.
 
 
@@ -37,4 +37,6 @@ def from_failure(failure: CommandRecord) -> Guess:
             ends["good"] = good
         with suppress(SpaceError):  # Other ends can be chosen even if this one can't be read.
             folder = failure.terminal and moments.folder_of_terminal(bad, failure.terminal)
-    return Guess(text if in_sight else "", folder or "", ends)
+    if not (folder and len(folder) <= _LONGEST_FOLDER and folder.isprintable()):
+        folder = ""
+    return Guess(text if in_sight else "", folder, ends)

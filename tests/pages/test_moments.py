@@ -115,6 +115,18 @@ def test_a_command_that_hides_a_part_is_not_filled_in_and_a_lost_snapshot_is_no_
     assert "></textarea>" in form.text and "evil" not in form.text
 
 
+@pytest.mark.parametrize(
+    ("folder", "offered"), [("/srv/my app", "/srv/my app"), ("/a" * 999, ""), ("/srv/\u202eppa", "")]
+)
+def test_a_folder_that_hides_a_part_is_not_filled_in(client, session, monkeypatch, folder, offered):
+    monkeypatch.setattr("snapshots.actions.moments.folder_of_terminal", lambda *_: folder)
+    saved(session, 0), saved(session, 1)
+    failure = ran(session, 5, 6, 1, "make")
+    session.command_records.update(terminal="main")
+    form = client.get(f"/app/sessions/{session.pk}/bisect", {"failed": failure.command_id})
+    assert f'name="cwd" value="{offered}"' in form.text
+
+
 def test_what_a_backend_lacks_is_dismissed_for_all_its_sessions(client, session):
     def notices(backend):
         made = Session.objects.create(
