@@ -3,6 +3,7 @@ import random
 import pytest
 
 from snapshots.actions.changes import PAGE_PATH_BYTES, Comparison, list_changes
+from snapshots.comparing.review import MOST_FOLDS, list_folds
 from space_runtime.store import changes, compare, open_store, patch
 from tenants.errors import SpaceError
 from tests.diffs.trees import stored
@@ -24,6 +25,14 @@ def test_a_folder_stands_for_what_lies_too_deep_in_it(vault):
     assert list(changes(old, new, after=found[1].path)) == found[2:]
     assert [change.change for change in changes(new, old)] == ["deleted"] * 3
     assert b"# Folder added: x/nnn" in b"".join(patch(old, new))
+
+
+@pytest.mark.parametrize("count", [MOST_FOLDS, MOST_FOLDS + 5])
+def test_many_caches_do_not_hide_a_change_to_the_system(vault, count):
+    caches = {f"/home/user/{number}/__pycache__/a.pyc": b"x" for number in range(count)}
+    found = list_folds(Comparison(stored(vault, {}), stored(vault, caches | {"/usr/bin/git": b"x"})))
+    assert [fold.kind for fold in found.folds] == ["caches"] * MOST_FOLDS + ["system"]
+    assert found.more == (count > MOST_FOLDS)
 
 
 def test_pages_of_long_paths_end_early_and_add_up(vault):
