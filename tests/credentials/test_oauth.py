@@ -97,7 +97,8 @@ def test_an_outage_keeps_the_sign_in_and_a_refusal_ends_it(stage):
     time.sleep(1.1)
     assert "can't be renewed just now" in stage.call() and stage.status == "provider_failing"
 
-    stage.provider.set(down=False, revoke=True)
+    stage.provider.set(down=False)
+    stage.provider.revoke_all()
     sql(stage.portal, "UPDATE credentials_connection SET renew_at = '2000-01-01'")
     assert "needs a sign-in" in stage.call(stage.boxes[1]) and stage.status == "needs_sign_in"
     stage.provider.reset()

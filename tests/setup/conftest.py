@@ -51,6 +51,6 @@ def portal_run_by(new_portal, monkeypatch):
 
     def make(command, **options):
         monkeypatch.setattr("tests.support.portal.SPACE", ["env", "-u", "PYTHONPATH", *map(str, command)])
-        return new_portal(start=False, **options)
+        return new_portal(start=False, migrated=False, **options)
 
     return make

@@ -62,6 +62,10 @@ class Provider:
         made = self._http.post("/reg", json=metadata).raise_for_status().json()
         return SimpleNamespace(id=made["client_id"], secret=made.get("client_secret", ""))
 
+    def revoke_all(self):
+        """As if each user had taken back their consent."""
+        self.set(revoke=True)
+
     @property
     def issued(self):
         """Each reply of its token endpoint, with the `grant_type` that was asked for."""

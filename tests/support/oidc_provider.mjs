@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 
 const { default: Provider } = await import(createRequire(`${process.argv[2]}/`).resolve("oidc-provider"));
 
-const state = { accounts: {}, token_seconds: 3600, down: false, token_delay: 0, issued: [] };
+const state = { accounts: {}, token_seconds: 3600, down: false, token_delay: 0, issued: [], grants: [] };
 const server = http.createServer();
 await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
 const issuer = `http://localhost:${server.address().port}`;
@@ -40,12 +40,14 @@ async function interact(request, response) {
   const grant = new provider.Grant({ accountId, clientId: params.client_id });
   grant.addOIDCScope(params.scope);
   const grantId = await grant.save();
+  state.grants.push(grantId);
   return provider.interactionFinished(request, response, { login: { accountId }, consent: { grantId } });
 }
 
 async function control(request, response) {
-  const changes = JSON.parse(await text(request));
-  Object.assign(state, changes);
+  const { revoke, ...changes } = JSON.parse(await text(request));
+  Object.assign(Object.seal(state), changes); // An unknown setting is an error.
+  if (revoke) for (const id of state.grants.splice(0)) await (await provider.Grant.find(id))?.destroy();
   response.end(JSON.stringify(state));
 }
 
