@@ -1,6 +1,7 @@
 """Starting a program under bubblewrap, in a user namespace of its own."""
 
 import asyncio
+import fcntl
 import json
 import os
 import subprocess
@@ -8,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import BinaryIO
 
 from space_runtime.host import namespaces
 from space_runtime.node import processes
@@ -45,8 +47,9 @@ class Bubblewrap:
         pass_fds: Sequence[int] = (),
     ) -> int:
         """Returns the id of the first process inside. It has no network, and only what `options` bind."""
+        report = Path(sandbox.folder, "info")
         with ExitStack() as stack:
-            info = stack.enter_context(Path(sandbox.folder, "info").open("wb")).fileno()
+            info = stack.enter_context(open_report(report)).fileno()
             users = namespaces.open_user_namespace(self._id_map)
             stack.callback(os.close, users)
             argv = [
@@ -68,16 +71,35 @@ class Bubblewrap:
                 )
             except (processes.ProgramFailed, subprocess.SubprocessError) as error:
                 raise BackendError(f"bubblewrap did not start. {error}") from None
-        return await _first_process(sandbox)
+        return await first_process(report)
 
 
-async def _first_process(sandbox: Sandbox) -> int:
+def open_report(path: Path) -> BinaryIO:
+    """It stays locked until all who inherit it have closed it or ended.
+
+    Looking for bubblewrap among the processes would miss it during `exec`, when it has no arguments.
+    """
+    file = path.open("wb")
+    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    return file
+
+
+async def first_process(report: Path) -> int:
     for _ in range(_START_SECONDS * 200):
-        running = bool(processes.with_argument(sandbox.id))
+        may_come = _is_locked(report)
         try:
-            return int(json.loads(Path(sandbox.folder, "info").read_text())["child-pid"])
+            return int(json.loads(report.read_text())["child-pid"])
         except ValueError:
-            if not running:
+            if not may_come:
                 break
             await asyncio.sleep(0.005)
     raise BackendError("bubblewrap did not start.")
+
+
+def _is_locked(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
