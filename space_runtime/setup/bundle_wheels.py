@@ -1,8 +1,10 @@
 """Downloads the wheels that go into an offline bundle, through this machine's pip."""
 
 import platform
+import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,10 +20,17 @@ _PIP = Path(__file__).with_name("pip-requirements.txt")
 
 def download_locked(lock_file: Path, into: Path) -> Path:
     """Returns the wheel of pip, which comes with them."""
-    files = ["-r", str(lock_file), "-r", str(_PIP)]
-    download(["--no-deps", "--require-hashes", *files], python_version(), into)
+    with tempfile.TemporaryDirectory() as folder:
+        (wanted := Path(folder, lock_file.name)).write_text(for_every_patch_release(lock_file.read_text()))
+        files = ["-r", str(wanted), "-r", str(_PIP)]
+        download(["--no-deps", "--require-hashes", *files], python_version(), into)
     (pip,) = into.glob("pip-*.whl")
     return pip
+
+
+def for_every_patch_release(lock: str) -> str:
+    """pip judges a marker by this Python, but a bundle made on 3.11.7 must also install on 3.11.2."""
+    return re.sub(r" ; python_full_version [<>=!]+ '\d+\.\d+\.\d+'(?= \\$)", "", lock, flags=re.MULTILINE)
 
 
 def download(wanted: Sequence[str], python: str, into: Path) -> None:
