@@ -1,4 +1,5 @@
 import secrets
+import signal
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +10,10 @@ from django.db.models.signals import post_migrate
 from django.test import override_settings
 
 from tests.support.portal import Portal
+
+# A shell's background job ignores Ctrl-C, and the programs that the tests interrupt would inherit that.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 
 @pytest.fixture(scope="session", autouse=True)

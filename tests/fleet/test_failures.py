@@ -135,7 +135,7 @@ def test_no_session_is_given_up_while_the_store_could_not_start_it(fleet):
     box.sh("echo unsaved > /tmp/memory")
     fleet.s3.kill()
     (node := fleet.node_of(box)).cable.cut()
-    eventually(lambda: f"Session {box.id} could not be started on another node" in fleet.log, 120)
+    eventually(lambda: f"Session {box.id} could not be started again: The store" in fleet.log, 120)
     node.cable.mend()
     assert ok(answered(lambda: box.post("/commands", command="cat /tmp/memory")))["stdout"] == "unsaved\n"
     assert not box.events("files_lost")
