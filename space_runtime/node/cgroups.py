@@ -5,10 +5,13 @@ Only groups of our own are made and changed: the machine's are never reconfigure
 
 import asyncio
 import os
+import signal
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from space_runtime.node import processes
 
 _CONTROLLERS = ("memory", "cpu", "pids")
 _PERIOD_MICROSECONDS = 100_000
@@ -65,6 +68,7 @@ class Cgroup:
         return self._count("pids", "pids.events", "max")
 
     async def remove(self) -> None:
+        """Ends what is still in it: a search by arguments misses a process during `exec`."""
         for folder in self._distinct():
             # Killed processes leave their group a moment after they end.
             for _ in range(2500):
@@ -72,6 +76,7 @@ class Cgroup:
                     os.rmdir(folder)
                 if not os.path.exists(folder):
                     break
+                processes.send(_members(folder), signal.SIGKILL)
                 await asyncio.sleep(0.002)
 
     def _distinct(self) -> list[str]:
@@ -88,6 +93,13 @@ class Cgroup:
             )
             return int(rows[key])
         return 0
+
+
+def _members(folder: str) -> list[int]:
+    with suppress(OSError):
+        # One in another pid namespace is listed as 0, which to `kill` means the node's own process group.
+        return [pid for pid in map(int, Path(folder, "cgroup.procs").read_text().split()) if pid > 0]
+    return []
 
 
 async def find_parent() -> Cgroup:

@@ -94,7 +94,9 @@ class GVisor(Backend):
         # Searching all the machine's processes is needed only for one that is half started or half gone.
         if not (alive and servers):
             await self._kill_by_id(sandbox)
-            await processes.kill_with_children(_file_servers(sandbox))  # `runsc` may just have noted it.
+            # `runsc` may have noted its file server only now, or have ended before it could.
+            unnoted = processes.with_argument(f"--bundle={sandbox.folder}")
+            await processes.kill_with_children([*_file_servers(sandbox), *unnoted])
         await sandbox.cgroup.remove()
 
     async def freeze(self, sandbox: Sandbox) -> None:

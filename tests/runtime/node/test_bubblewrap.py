@@ -10,7 +10,8 @@ pytestmark = pytest.mark.asyncio
 
 
 @pytest.mark.parametrize("reports", [True, False])
-async def test_a_start_is_awaited_for_as_long_as_anyone_could_report_it(tmp_path, reports):
+async def test_a_start_is_awaited_for_as_long_as_anyone_could_report_it(tmp_path, monkeypatch, reports):
+    monkeypatch.setattr(bubblewrap, "_START_SECONDS", 10_000)
     with bubblewrap.open_report(report := tmp_path / "info") as file:
         starter = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
     with starter:
@@ -22,4 +23,4 @@ async def test_a_start_is_awaited_for_as_long_as_anyone_could_report_it(tmp_path
         assert await waiting == 7
     else:
         with pytest.raises(BackendError, match="did not start"):
-            await waiting
+            await asyncio.wait_for(waiting, 60)

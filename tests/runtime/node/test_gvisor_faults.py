@@ -14,9 +14,10 @@ import pytest
 from space_runtime.node import processes
 from space_runtime.node.backends.base import BackendError, Sandbox
 from space_runtime.node.backends.gvisor import GVisor
-from space_runtime.node.cgroups import Cgroup
+from space_runtime.node.cgroups import Cgroup, find_parent
 from space_runtime.node.limits import Limits
 from tests.runtime.node.harness import LIMITS, until
+from tests.support import need
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -48,20 +49,24 @@ async def test_a_file_server_that_hangs_ends_with_its_sandbox(node, gvisor, has_
     assert not any(map(processes.birth, [server, *family]))
 
 
-async def test_a_file_server_that_is_noted_while_its_sandbox_is_destroyed_ends_too(tmp_path, monkeypatch):
-    name, search = str(uuid4()), processes.with_argument
-    (tmp_path / "state").mkdir()
+async def test_a_file_server_that_runsc_did_not_live_to_note_ends_too(tmp_path):
     argv = ["sh", "-c", "echo; read line", "gofer", f"--bundle={tmp_path}"]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         server.stdout.readline()
-
-        def search_as_runsc_ends(marker):
-            (tmp_path / f"state/{name}.state").write_text(json.dumps({"goferPid": server.pid}))
-            return search(marker)
-
-        monkeypatch.setattr(processes, "with_argument", search_as_runsc_ends)
-        await GVisor(None, None).destroy(Sandbox(name, str(tmp_path), "", Cgroup()))
+        await GVisor(None, None).destroy(Sandbox(str(uuid4()), str(tmp_path), "", Cgroup()))
         assert server.poll() == -signal.SIGKILL
+
+
+async def test_what_no_search_finds_ends_with_the_cgroup(tmp_path):
+    group = (await find_parent()).child(f"space-test-{uuid4()}")
+    need(group.folders, "This user can make no cgroup.")
+    group.create(memory_bytes=1 << 28, tasks=16)
+    argv = group.wrap(["sh", "-c", "echo; read line"])
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stray:
+        stray.stdout.readline()
+        await GVisor(None, None).destroy(Sandbox(str(uuid4()), str(tmp_path), "", group))
+    await group.remove()
+    assert stray.returncode == -signal.SIGKILL
 
 
 @pytest.mark.parametrize("disk_is_full", [True, False])
