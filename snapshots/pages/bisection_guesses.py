@@ -37,6 +37,6 @@ def from_failure(failure: CommandRecord) -> Guess:
             ends["good"] = good
         with suppress(SpaceError):  # Other ends can be chosen even if this one can't be read.
             folder = failure.terminal and moments.folder_of_terminal(bad, failure.terminal)
-    if not (folder and len(folder) <= _LONGEST_FOLDER and folder.isprintable()):
+    if not (folder and len(folder) <= _LONGEST_FOLDER and folder.isprintable() and "  " not in folder):
         folder = ""
     return Guess(text if in_sight else "", folder, ends)

@@ -116,7 +116,8 @@ def test_a_command_that_hides_a_part_is_not_filled_in_and_a_lost_snapshot_is_no_
 
 
 @pytest.mark.parametrize(
-    ("folder", "offered"), [("/srv/my app", "/srv/my app"), ("/a" * 999, ""), ("/srv/\u202eppa", "")]
+    ("folder", "offered"),
+    [("/my app", "/my app"), ("/a" * 999, ""), ("/\u202eppa", ""), ("/app" + " " * 150 + "/x", "")],
 )
 def test_a_folder_that_hides_a_part_is_not_filled_in(client, session, monkeypatch, folder, offered):
     monkeypatch.setattr("snapshots.actions.moments.folder_of_terminal", lambda *_: folder)

@@ -18,4 +18,6 @@ def test_a_bundle_has_the_packages_for_every_patch_release_of_its_python():
     needed = set().union(*(chosen(lock, patch) for patch in range(20)))
     assert any(pin.startswith("django==") for pin in needed)
     for patch in range(20):
-        assert needed <= chosen(for_every_patch_release(lock), patch)
+        pins = chosen(for_every_patch_release(lock), patch)
+        assert needed <= pins
+        assert len({pin.partition("==")[0] for pin in pins}) == len(pins), "pip takes one version of each."
