@@ -156,9 +156,7 @@ class Watch:
             limits = f"The session's limit is {self._limits.disk_mb} MB, and {tmp_mb} MB in /tmp."
             self._notices.add("disk", f"A command ran out of disk space. {limits}")
         suspects = ("memory", "disk", "processes") if failed else ("memory",)
-        struck = (
-            limit for limit in suspects if began <= self._struck(limit) <= ended + 2 or limit == complaint
-        )
+        struck = (each for each in suspects if each == complaint or self._struck_within(each, began, ended))
         return {**message, "limit": next(struck, "time" if message.get("timed_out") else None)}
 
     @property
@@ -175,6 +173,9 @@ class Watch:
 
     def _struck(self, limit: str) -> float:
         return self._notices.last_struck.get(limit, -1)
+
+    def _struck_within(self, limit: str, began: float, ended: float) -> bool:
+        return began <= self._struck(limit) <= ended + 2
 
     def _note_memory(self) -> None:
         self._notices.add("memory", f"{self._over_memory} The largest process was ended.")

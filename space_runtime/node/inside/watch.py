@@ -19,15 +19,16 @@ class InnerWatch(Watch):
             self._note_memory()
         return super().name_limit(message)
 
+    def _struck_within(self, limit: str, began: float, ended: float) -> bool:
+        # The guest says which command met a kill. The node hears of it late, and by another clock.
+        return limit != "memory" and super()._struck_within(limit, began, ended)
+
     async def _hear(self, status: Message | None) -> None:
         if status is None:
             return await self._machine.backend.nudge(self._machine.sandbox)
         before, now = (count(each.get("out_of_memory_kills")) for each in (self._said or status, status))
         if now > before:
-            # This news is late, and would fall on whichever command runs now.
-            struck = self._struck("memory")
             self._note_memory()
-            self._notices.last_struck["memory"] = struck
         self._said = status
         for name in ("memory", "disk"):
             self.usage[f"{name}_mb"] = count(status.get(f"{name}_bytes")) // MIB
