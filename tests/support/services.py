@@ -194,7 +194,7 @@ class S3(Process):
             "actions": ["Admin"],
         }
         (self.folder / "s3.json").write_text(json.dumps({"identities": [user]}))
-        config = Config(retries={"total_max_attempts": 1}, connect_timeout=1, read_timeout=3, proxies={})
+        config = Config(retries={"total_max_attempts": 1}, connect_timeout=1, read_timeout=60, proxies={})
         self.client = botocore.session.get_session().create_client(
             "s3",
             "us-east-1",
