@@ -174,12 +174,9 @@ class Backend(ABC):
 
     async def destroy(self, sandbox: Sandbox) -> None:
         """Return once all its processes are gone, however far it had started. Safe to repeat."""
-        await self._kill_by_id(sandbox)
-        await sandbox.cgroup.remove()
-
-    async def _kill_by_id(self, sandbox: Sandbox) -> None:
         while tops := [*processes.with_argument(sandbox.id), *[sandbox.pid] * self.is_alive(sandbox)]:
             await processes.kill_with_children(tops)
+        await sandbox.cgroup.remove()
 
     async def freeze(self, sandbox: Sandbox) -> None:
         """Return once nothing inside can write a file. Safe to repeat. Needed only if it sees the layer."""

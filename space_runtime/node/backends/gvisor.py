@@ -92,12 +92,11 @@ class GVisor(Backend):
         alive, servers = self.is_alive(sandbox), _file_servers(sandbox)
         await processes.kill_with_children([*[sandbox.pid] * alive, *servers])
         # Searching all the machine's processes is needed only for one that is half started or half gone.
-        if not (alive and servers):
-            await self._kill_by_id(sandbox)
-            # `runsc` may have noted its file server only now, or have ended before it could.
-            unnoted = processes.with_argument(f"--bundle={sandbox.folder}")
-            await processes.kill_with_children([*_file_servers(sandbox), *unnoted])
-        await sandbox.cgroup.remove()
+        if alive and servers:
+            return await sandbox.cgroup.remove()
+        await super().destroy(sandbox)
+        # `runsc` may not have noted its file server yet.
+        await processes.kill_with_children(processes.with_argument(f"--bundle={sandbox.folder}"))
 
     async def freeze(self, sandbox: Sandbox) -> None:
         self.rouse(sandbox)
