@@ -63,5 +63,6 @@ async def test_a_stopped_job_stays_stopped_and_a_running_one_runs_on_through_a_s
         await screen.type("still here")
         await screen.expect("STILL HERE")
         await screen.stream.send(b"\x04")
+        await until(lambda: box.succeeds("! pgrep -x tr"))
         await screen.type("jobs")
         await screen.expect(r"Stopped +sleep 999")
